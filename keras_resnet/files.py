@@ -1,0 +1,45 @@
+"""Atomic writes: a reader sees the old file or the new one, never a part of either."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+StrPath = str | os.PathLike[str]
+PARTIAL_PREFIX = ".partial-"
+
+
+@contextmanager
+def atomic(path: StrPath) -> Iterator[Path]:
+    """Yield a scratch path for a file or folder, which replaces `path` if the block succeeds."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=target.parent) as scratch:
+        draft = Path(scratch, target.name)
+        yield draft
+        for file in draft.rglob("*") if draft.is_dir() else [draft]:
+            if file.is_file():
+                with file.open("rb+") as written:
+                    os.fsync(written.fileno())
+        if draft.is_dir() and target.is_dir():
+            # A rename cannot replace a folder that holds files.
+            target.rename(Path(scratch, f"{target.name}.replaced"))
+        draft.replace(target)
+
+
+def write_text(path: StrPath, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def write_json(path: StrPath, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+def cache_folder() -> Path:
+    """Where results that can be made again are kept between runs."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "keras_resnet")
+    return Path(os.environ.get("KERAS_RESNET_CACHE") or default)

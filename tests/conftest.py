@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+PROJECT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(scope="session")
+def project():
+    return PROJECT
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The reference files, which lie beside the checkout."""
+    folder = PROJECT.parent / "shared"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the reference files are not at {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Run this Python with the given arguments in a process of its own."""
+
+    def run(*arguments, check=True, env=None, cwd=None):
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), cwd=cwd)
+        assert done.returncode == 0 or not check, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def cli(python):
+    return lambda *arguments, **options: python("-m", "keras_resnet", *arguments, **options)
