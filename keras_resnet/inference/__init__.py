@@ -1,0 +1,1 @@
+"""Running a model of any kind: prediction, evaluation and timing."""

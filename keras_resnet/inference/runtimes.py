@@ -1,0 +1,183 @@
+"""One thin adapter for each runtime. All take a batch of RGB 0-255 pictures and give probabilities."""
+
+import os
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from keras_resnet.card import CARD_FILE, Card, stored_card
+from keras_resnet.errors import InputError
+from keras_resnet.inference.heads import ends_in_logits, softmax
+from keras_resnet.inference.sources import load_keras, locate, reading
+
+ONNX_CARD_KEY = "keras_resnet"
+
+
+def open_runtime(model: Any, threads: int | None = None) -> "Runtime":
+    """Open any MODEL. `threads` applies to ONNX and TFLite files, and defaults to every usable core."""
+    kind, source = locate(model)
+    if kind == "onnx":
+        return OnnxRuntime(source, threads or usable_cores())
+    if kind == "tflite":
+        return LiteRuntime(source, threads or usable_cores())
+    if kind == "savedmodel":
+        return SavedModelRuntime(source)
+    return KerasRuntime(*load_keras(source))
+
+
+def usable_cores() -> int:
+    # In a container the machine may have far more cores than this process is given.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Runtime(ABC):
+    """A model that is ready to run. `shape` is its input's, with None for each free dimension."""
+
+    engine: str
+    best_batch = 16
+
+    def __init__(
+        self, name: str, card: Card | None, inputs: Sequence[Sequence[Any]], outputs: Sequence[Sequence[Any]]
+    ) -> None:
+        takes, gives = ([_dimensions(shape) for shape in shapes] for shapes in (inputs, outputs))
+        ranks = [len(shape) for shape in takes], [len(shape) for shape in gives]
+        if ranks != ([4], [2]) or takes[0][3] not in (1, 3):
+            raise InputError(
+                f"{name} is not an image classifier that can be run here: it takes {takes} and gives {gives}; "
+                "it must take (batch, height, width, 3) and give (batch, classes)"
+            )
+        self.name, self.card = name, card
+        self.shape, self.classes = takes[0], gives[0][1]
+
+    def __call__(self, images: Any) -> np.ndarray:
+        images = np.asarray(images)
+        if images.ndim != 4 or any(
+            wanted not in (None, given) for wanted, given in zip(self.shape[1:], images.shape[1:], strict=True)
+        ):
+            raise InputError(f"{self.name} takes batches of shape {self.shape}, not {images.shape}")
+        if not len(images):
+            return np.zeros((0, self.classes or 0), np.float32)
+        fixed = self.shape[0]
+        if fixed is None:
+            return self._run(images)
+        padded = np.pad(images, [(0, -len(images) % fixed), (0, 0), (0, 0), (0, 0)])
+        parts = [self._run(part) for part in np.split(padded, len(padded) // fixed)]
+        return np.concatenate(parts)[: len(images)]
+
+    @abstractmethod
+    def _run(self, images: np.ndarray) -> np.ndarray: ...
+
+
+def _dimensions(shape: Sequence[Any]) -> tuple[int | None, ...]:
+    """Runtimes mark a free dimension with None, -1 or a name."""
+    return tuple(int(n) if isinstance(n, int | np.integer) and n > 0 else None for n in shape)
+
+
+def _cast(values: np.ndarray, dtype: Any) -> np.ndarray:
+    if np.issubdtype(dtype, np.integer) and values.dtype != dtype:
+        values = np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.ascontiguousarray(values, dtype)
+
+
+class OnnxRuntime(Runtime):
+    engine = "ONNX Runtime"
+
+    def __init__(self, path: Path, threads: int) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4  # failures arrive as exceptions anyway
+        with reading(path, "ONNX"):
+            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            stored = self._session.get_modelmeta().custom_metadata_map.get(ONNX_CARD_KEY)
+            inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
+            card = Card.from_json(stored) if stored else None
+            super().__init__(str(path), card, [i.shape for i in inputs], [o.shape for o in outputs])
+            element = inputs[0].type.removeprefix("tensor(").removesuffix(")")
+            self._input, self._dtype = inputs[0].name, np.dtype("float32" if element == "float" else element)
+
+    def _run(self, images: np.ndarray) -> np.ndarray:
+        (scores,) = self._session.run(None, {self._input: _cast(images, self._dtype)})
+        return np.asarray(scores, np.float32)
+
+
+class LiteRuntime(Runtime):
+    engine = "LiteRT"
+    best_batch = 1  # a new batch size makes the interpreter plan its memory and pack its weights again
+
+    def __init__(self, path: Path, threads: int) -> None:
+        from ai_edge_litert.interpreter import Interpreter
+
+        with reading(path, "TFLite"):
+            card = stored_card(path) if zipfile.is_zipfile(path) else None
+            self._interpreter = Interpreter(model_content=path.read_bytes(), num_threads=threads)
+            inputs, outputs = self._interpreter.get_input_details(), self._interpreter.get_output_details()
+            shapes = ([tensor["shape_signature"] for tensor in side] for side in (inputs, outputs))
+            super().__init__(str(path), card, *shapes)
+            self._interpreter.allocate_tensors()
+        self._input, self._output = inputs[0], outputs[0]
+        self._planned = tuple(self._input["shape"])
+        self._lock = Lock()  # an interpreter has one set of buffers
+
+    def _run(self, images: np.ndarray) -> np.ndarray:
+        scale, zero = self._input["quantization"]
+        if scale and (scale, zero) != (1, 0):
+            images = images / np.float32(scale) + zero
+        with self._lock:
+            if images.shape != self._planned:
+                self._interpreter.resize_tensor_input(self._input["index"], images.shape)
+                self._interpreter.allocate_tensors()
+                self._planned = images.shape
+            self._interpreter.set_tensor(self._input["index"], _cast(images, self._input["dtype"]))
+            self._interpreter.invoke()
+            scores = self._interpreter.get_tensor(self._output["index"]).astype(np.float32)
+        scale, zero = self._output["quantization"]
+        return (scores - zero) * scale if scale else scores
+
+
+class SavedModelRuntime(Runtime):
+    engine = "TensorFlow"
+
+    def __init__(self, path: Path) -> None:
+        import tensorflow as tf
+
+        with reading(path, "SavedModel"):
+            stored = path / "assets.extra" / CARD_FILE
+            card = Card.from_json(stored.read_bytes()) if stored.is_file() else None
+            self._loaded = tf.saved_model.load(path)  # owns the variables that the signature reads
+            self._serve = self._loaded.signatures["serving_default"]
+            inputs, outputs = self._serve.structured_input_signature[1], self._serve.structured_outputs
+            shapes = ([tensor.shape.as_list() for tensor in side.values()] for side in (inputs, outputs))
+            super().__init__(str(path), card, *shapes)
+        ((self._input, spec),) = inputs.items()
+        self._dtype = spec.dtype.as_numpy_dtype
+
+    def _run(self, images: np.ndarray) -> np.ndarray:
+        (scores,) = self._serve(**{self._input: _cast(images, self._dtype)}).values()
+        return np.asarray(scores, np.float32)
+
+
+class KerasRuntime(Runtime):
+    """Runs the model's compiled step, without the data pipeline that `predict` builds for each call."""
+
+    engine = "Keras"
+
+    def __init__(self, model: Any, card: Card | None = None) -> None:
+        if not getattr(model, "inputs", None):
+            raise InputError(f"{model.name} has no known input shape; build it on a keras.Input")
+        super().__init__(model.name, card, [t.shape for t in model.inputs], [t.shape for t in model.outputs])
+        self.model = model
+        self._logits = ends_in_logits(model)
+
+    def _run(self, images: np.ndarray) -> np.ndarray:
+        from keras import tree
+
+        (scores,) = tree.flatten(self.model.predict_on_batch(_cast(images, np.float32)))
+        scores = np.asarray(scores, np.float32)
+        return softmax(scores) if self._logits else scores
