@@ -28,6 +28,7 @@ class Card:
     labels: tuple[str, ...]
     resize: ResizeRule
     ids: tuple[str, ...] = ()  # a second name for each class, such as its WordNet id
+    held_out: tuple[str, ...] = ()  # digests of the pictures set aside where the data had no split
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
@@ -39,7 +40,7 @@ class Card:
             raise InputError("this model was written by a newer keras-resnet; upgrade the package to open it")
         rule = stored["resize"]
         resize = ResizeRule(tuple(rule["size"]), rule["crop"], rule["interpolation"])
-        return cls(tuple(stored["labels"]), resize, tuple(stored["ids"]))
+        return cls(tuple(stored["labels"]), resize, tuple(stored["ids"]), tuple(stored["held_out"]))
 
 
 def save_model(model: Any, path: StrPath, card: Card) -> None:

@@ -18,7 +18,12 @@ def say(message: str) -> None:
 
 
 def progress_bar() -> Progress:
-    columns = TextColumn("{task.description}", markup=False), Bar(), MofNCompleteColumn(), TimeRemainingColumn()
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        Bar(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+    )
     return Progress(
         *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
     )

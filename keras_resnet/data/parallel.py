@@ -1,0 +1,26 @@
+"""Work ahead on threads, in order and in bounded memory. Pillow decodes without holding the GIL."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def ordered_map(
+    function: Callable[[T], R], items: Iterable[T], ahead: int = 64, threads: int | None = None
+) -> Iterator[R]:
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(threads or min(os.cpu_count() or 1, 16))
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

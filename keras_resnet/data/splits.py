@@ -1,0 +1,80 @@
+"""Labelled pictures with random access, wherever they are stored."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from keras_resnet.data.decoding import Source
+from keras_resnet.errors import InputError
+
+
+class _Selection(Sequence[Any]):
+    """Some items of a sequence, none of them read or copied until asked for."""
+
+    def __init__(self, items: Sequence[Any] | np.ndarray, indices: np.ndarray) -> None:
+        self.items, self.indices = items, indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _Selection(self.items, self.indices[index])
+        return self.items[int(self.indices[index])]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    sources: Sequence[Source] | np.ndarray
+    labels: np.ndarray  # indices into the data set's classes
+    names: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, indices: Sequence[int] | np.ndarray) -> "Split":
+        chosen = np.asarray(indices, dtype=np.int64)
+        return Split(_Selection(self.sources, chosen), self.labels[chosen], _Selection(self.names, chosen))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    classes: tuple[str, ...]
+    splits: dict[str, Split] = field(repr=False)  # any of "train", "val" and "test"
+
+    @property
+    def train(self) -> Split:
+        if "train" not in self.splits:
+            raise InputError("the data has no training pictures; give a folder that has a train split")
+        return self.splits["train"]
+
+    @property
+    def held_out(self) -> Split | None:
+        return self.splits.get("test") or self.splits.get("val")
+
+
+def digest(source: Source) -> str:
+    """A short name for a picture's content, which survives moving and renaming the file."""
+    if isinstance(source, str | os.PathLike):
+        with Path(source).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    content = source.tobytes() if isinstance(source, np.ndarray | Image.Image) else source
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def stratified(labels: np.ndarray, digests: Sequence[str], share: float, seed: int) -> np.ndarray:
+    """Mark `share` of each class, and at least one picture while two are left. Copies go together."""
+    _, first, group = np.unique(digests, return_index=True, return_inverse=True)
+    order = np.random.default_rng(seed).permutation(len(first))
+    shuffled_labels = labels[first][order]
+    marked = np.zeros(len(first), bool)
+    for label in np.unique(labels):
+        members = order[shuffled_labels == label]
+        marked[members[: max(round(share * len(members)), len(members) > 2)]] = True
+    return marked[group]
