@@ -9,6 +9,9 @@ from typing import Any
 _SUBMODULES = {"callbacks": "training.callbacks", "export": "export"}
 _NAMES = {
     "card": ["Card", "ResizeRule", "save_model"],
+    "inference.classifier": ["Classifier", "Prediction"],
+    "inference.evaluation": ["evaluate"],
+    "inference.benchmark": ["benchmark"],
     "errors": ["InputError", "KerasResNetError"],
 }
 _HOME = {name: module for module, names in _NAMES.items() for name in names}

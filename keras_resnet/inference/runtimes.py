@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_resnet.card import CARD_FILE, Card, stored_card
+from keras_resnet.card import CARD_FILE, Card, ResizeRule, stored_card
 from keras_resnet.errors import InputError
 from keras_resnet.inference.heads import ends_in_logits, softmax
 from keras_resnet.inference.sources import load_keras, locate, reading
@@ -46,22 +46,27 @@ class Runtime(ABC):
     ) -> None:
         takes, gives = ([_dimensions(shape) for shape in shapes] for shapes in (inputs, outputs))
         ranks = [len(shape) for shape in takes], [len(shape) for shape in gives]
-        if ranks != ([4], [2]) or takes[0][3] not in (1, 3):
+        if ranks != ([4], [2]) or takes[0][3] not in (1, 3, None) or gives[0][1] is None:
             raise InputError(
                 f"{name} is not an image classifier that can be run here: it takes {takes} and gives {gives}; "
                 "it must take (batch, height, width, 3) and give (batch, classes)"
             )
         self.name, self.card = name, card
-        self.shape, self.classes = takes[0], gives[0][1]
+        self.shape = takes[0]
+        self.classes: int = gives[0][1]
+        self.resize: ResizeRule | None = card.resize if card else None  # None marks a foreign model
+        height, width = self.shape[1:3]
+        self.size = (height, width) if height and width else None
 
     def __call__(self, images: Any) -> np.ndarray:
         images = np.asarray(images)
         if images.ndim != 4 or any(
-            wanted not in (None, given) for wanted, given in zip(self.shape[1:], images.shape[1:], strict=True)
+            wanted not in (None, given)
+            for wanted, given in zip(self.shape[1:], images.shape[1:], strict=True)
         ):
             raise InputError(f"{self.name} takes batches of shape {self.shape}, not {images.shape}")
         if not len(images):
-            return np.zeros((0, self.classes or 0), np.float32)
+            return np.zeros((0, self.classes), np.float32)
         fixed = self.shape[0]
         if fixed is None:
             return self._run(images)
@@ -169,10 +174,13 @@ class KerasRuntime(Runtime):
     engine = "Keras"
 
     def __init__(self, model: Any, card: Card | None = None) -> None:
+        from keras_resnet.builders import resize_rule_of
+
         if not getattr(model, "inputs", None):
             raise InputError(f"{model.name} has no known input shape; build it on a keras.Input")
         super().__init__(model.name, card, [t.shape for t in model.inputs], [t.shape for t in model.outputs])
         self.model = model
+        self.resize = self.resize or resize_rule_of(model)
         self._logits = ends_in_logits(model)
 
     def _run(self, images: np.ndarray) -> np.ndarray:

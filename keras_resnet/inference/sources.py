@@ -42,13 +42,6 @@ def locate(model: Any) -> tuple[Kind, Any]:
     raise InputError(f"{path} does not exist; {_CHOICES}")
 
 
-def run_folder_of(model: Any) -> Path | None:
-    """The run that trained `model`, when it is a run folder or that run's own file."""
-    kind, path = locate(model)
-    is_run = kind == "keras" and path.name == RUN_MODEL and path.with_name(RUN_RECORD).is_file()
-    return path.parent if is_run else None
-
-
 def load_keras(model: Any) -> tuple[Any, Card | None]:
     """The Keras model that `model` names, and its card if it has one. Runs no code from a file."""
     kind, source = locate(model)

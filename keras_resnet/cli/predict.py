@@ -1,0 +1,51 @@
+"""keras-resnet predict"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from keras_resnet.errors import InputError
+from keras_resnet.inference.text import printable
+
+MODEL_HELP = "A catalog name, a run folder, or a .keras, .onnx, .tflite or SavedModel path."
+
+
+def predict(
+    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
+    images: Annotated[list[Path], typer.Argument(help="Pictures, or folders to search for them.")],
+    top: Annotated[int, typer.Option(min=1, help="How many labels to give for each picture.")] = 5,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+) -> None:
+    """Label pictures."""
+    from keras_resnet.data.images import UnreadablePicture
+    from keras_resnet.inference.classifier import Classifier
+
+    files = [file for path in images for file in _pictures_at(path)]
+    classifier = Classifier.load(model)
+    failed = False
+    for file, result in zip(files, classifier.stream(files), strict=True):
+        if isinstance(result, UnreadablePicture):
+            typer.echo(f"Error: {printable(str(result))}", err=True)
+            failed = True
+            continue
+        best = classifier.best(result, top)
+        if as_json:
+            typer.echo(json.dumps({"file": str(file), "predictions": [asdict(one) for one in best]}))
+        else:
+            lines = [f"  {one.probability:6.1%}  {printable(one.label)}" for one in best]
+            typer.echo("\n".join([printable(str(file)), *lines]))
+    if failed:
+        raise typer.Exit(1)
+
+
+def _pictures_at(path: Path) -> list[Path]:
+    from keras_resnet.data.folders import find_pictures
+
+    if path.exists() and not path.is_dir():
+        return [path]
+    if pictures := find_pictures(path):
+        return pictures
+    raise InputError(f"{path} holds no pictures; give a picture, or a folder with some")

@@ -1,0 +1,57 @@
+"""Latency and throughput of a model, without the reading of pictures."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_resnet.card import ResizeRule
+from keras_resnet.errors import InputError
+from keras_resnet.inference.runtimes import Runtime, open_runtime
+
+WARM_UP_CALLS = 2  # the first call compiles, and the second may still size buffers
+FEWEST_CALLS = 3
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    model: str
+    runtime: str
+    size: tuple[int, int]
+    latency_ms: float  # the median for one picture
+    latency_p90_ms: float
+    calls: int  # how many stand behind the latency
+    batch_size: int
+    images_per_second: float  # at `batch_size`
+
+
+def benchmark(
+    model: Any, *, batch_size: int = 16, seconds: float = 2.0, threads: int | None = None
+) -> Benchmark:
+    """Time single pictures for half of `seconds` and full batches for the other half."""
+    if batch_size < 1 or not 0 <= seconds < np.inf:
+        raise InputError("the batch size must be 1 or more, and the seconds 0 or more")
+    runtime = model if isinstance(model, Runtime) else open_runtime(model, threads)
+    fixed, *_, channels = runtime.shape
+    if fixed:
+        batch_size = -(-batch_size // fixed) * fixed  # padding would count against the model
+    size = runtime.size or (runtime.resize or ResizeRule()).size
+    images = np.random.default_rng(0).integers(0, 256, (batch_size, *size, channels or 3), np.uint8)
+    single = time_calls(lambda: runtime(images[:1]), seconds / 2)
+    batched = time_calls(lambda: runtime(images), seconds / 2)
+    median, p90 = np.percentile(single * 1000, [50, 90]).tolist()
+    rate = batch_size / float(np.median(batched))
+    return Benchmark(runtime.name, runtime.engine, size, median, p90, len(single), batch_size, rate)
+
+
+def time_calls(call: Callable[[], Any], seconds: float) -> np.ndarray:
+    """The duration in seconds of each call, after a warm-up."""
+    for _ in range(WARM_UP_CALLS):
+        call()
+    stamps = [time.perf_counter()]
+    while len(stamps) <= FEWEST_CALLS or stamps[-1] - stamps[0] < seconds:
+        call()
+        stamps.append(time.perf_counter())
+    return np.diff(stamps)

@@ -1,0 +1,146 @@
+"""From pictures to labels, with any kind of model."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from keras_resnet.card import Card, ResizeRule
+from keras_resnet.data.images import UnreadablePicture, load_image, ten_crops
+from keras_resnet.data.parallel import ordered_map
+from keras_resnet.errors import InputError
+from keras_resnet.inference.runtimes import Runtime, open_runtime
+
+_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str
+    index: int
+    probability: float
+
+
+class Classifier:
+    """Labels pictures with a catalog model, a run folder, a model file or a Keras model.
+
+    Models from this package carry their labels and resize rule; `labels` and `resize` replace them.
+    Any other model needs `preprocess`, which turns a float batch of RGB 0-255 into what it expects.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        labels: Sequence[str] | None = None,
+        resize: ResizeRule | None = None,
+        preprocess: Callable[[np.ndarray], Any] | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.runtime = model if isinstance(model, Runtime) else open_runtime(model, threads)
+        if self.runtime.resize is None and preprocess is None:
+            raise InputError(
+                f"{self.runtime.name} does not say what input range it expects, and a guess could give wrong "
+                "labels; export it with keras-resnet, or in Python pass Classifier(model, preprocess=..., labels=...)"
+            )
+        self.card = _complete_card(self.runtime, labels, resize)
+        self._preprocess = preprocess
+
+    @classmethod
+    def load(cls, model: Any, **options: Any) -> "Classifier":
+        return cls(model, **options)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.card.labels
+
+    def predict(self, pictures: Any, top: int = 5) -> list[list[Prediction]]:
+        """For each picture (a path, encoded bytes, a PIL image or an array), its `top` labels, best first."""
+        return [self.best(row, top) for row in self._strict(pictures, crops=1)]
+
+    def probabilities(self, pictures: Any, crops: int = 1) -> np.ndarray:
+        """An array of (pictures, classes)."""
+        return np.array(list(self._strict(pictures, crops)), np.float32).reshape(-1, len(self.labels))
+
+    def best(self, probabilities: np.ndarray, top: int = 5) -> list[Prediction]:
+        """The `top` labels of one picture's probabilities."""
+        if top < 1:
+            raise InputError(f"top must be 1 or more, not {top}")
+        order = ranking(probabilities)[:top].tolist()
+        return [Prediction(self.labels[index], index, float(probabilities[index])) for index in order]
+
+    def stream(self, pictures: Any, crops: int = 1) -> Iterator[np.ndarray | UnreadablePicture]:
+        """Yield each picture's probabilities, or the error that it gave, in order and in constant memory."""
+        check_crops(crops)
+        rule = self.card.resize
+
+        def decode(picture: Any) -> np.ndarray | UnreadablePicture:
+            try:
+                return ten_crops(picture, rule) if crops == 10 else load_image(picture, rule)[None]
+            except UnreadablePicture as error:
+                return error
+
+        per_batch = max(1, (self.runtime.shape[0] or self.runtime.best_batch) // crops)
+        decoded = ordered_map(decode, _as_many(pictures), ahead=max(2 * per_batch, 16))
+        while batch := list(islice(decoded, per_batch)):
+            good = [views for views in batch if isinstance(views, np.ndarray)]
+            rows = iter(self._run(np.concatenate(good)).reshape(len(good), crops, -1) if good else ())
+            for views in batch:
+                yield next(rows).mean(axis=0) if isinstance(views, np.ndarray) else views
+
+    def _strict(self, pictures: Any, crops: int) -> Iterator[np.ndarray]:
+        for result in self.stream(pictures, crops):
+            if isinstance(result, UnreadablePicture):
+                raise result
+            yield result
+
+    def _run(self, images: np.ndarray) -> np.ndarray:
+        if self.runtime.shape[3] == 1:
+            images = images @ _LUMA
+        if self._preprocess:
+            images = self._preprocess(images.astype(np.float32))
+        probabilities = self.runtime(images)
+        if not np.isfinite(probabilities).all():
+            raise InputError(
+                f"{self.runtime.name} gives NaN, so its weights are damaged; train or copy it again"
+            )
+        return probabilities
+
+
+def ranking(probabilities: np.ndarray) -> np.ndarray:
+    """Class indices, best first. Ties, which are common in int8, go to the lower index, as with argmax."""
+    return np.argsort(-probabilities, kind="stable")
+
+
+def check_crops(crops: int) -> None:
+    if crops not in (1, 10):
+        raise InputError(f"crops must be 1 or 10, not {crops}")
+
+
+def _as_many(pictures: Any) -> Iterable[Any]:
+    """One picture counts as a list of one; iterating it would give letters or rows."""
+    if isinstance(pictures, str | bytes | os.PathLike | Image.Image):
+        return [pictures]
+    if hasattr(pictures, "shape"):
+        array = np.asarray(pictures)
+        return [array] if array.ndim in (2, 3) and array.dtype.kind not in "OSU" else array
+    return pictures
+
+
+def _complete_card(runtime: Runtime, labels: Sequence[str] | None, resize: ResizeRule | None) -> Card:
+    resize = resize or runtime.resize or (ResizeRule(runtime.size) if runtime.size else None)
+    if resize is None:
+        raise InputError(
+            f"{runtime.name} takes any picture size; choose one with resize=ResizeRule((224, 224))"
+        )
+    stored = runtime.card or Card(tuple(map(str, range(runtime.classes))), resize)
+    card = replace(stored, resize=resize, labels=stored.labels if labels is None else tuple(labels))
+    if len(card.labels) != runtime.classes:
+        raise InputError(
+            f"{runtime.name} has {runtime.classes} classes but {len(card.labels)} labels; give one label a class"
+        )
+    return card

@@ -1,0 +1,57 @@
+"""Accuracy on labelled pictures."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from keras_resnet.data.datasets import Data, Dataset, open_dataset
+from keras_resnet.data.images import UnreadablePicture
+from keras_resnet.errors import InputError
+from keras_resnet.inference.classifier import Classifier, check_crops, ranking
+from keras_resnet.inference.matching import match_labels
+from keras_resnet.progress import say, track
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    top1: float
+    top5: float
+    images: int  # how many were scored
+    split: str  # "test", "val" or "train"; "all" where the data has one part only
+    crops: int
+    unreadable: tuple[str, ...]  # left out of the scores
+
+
+def evaluate(model: Any, data: Data, crops: int = 1, split: str | None = None) -> Evaluation:
+    """Score any MODEL, or a `Classifier`, on `split`; by default on the held-out pictures of `data`."""
+    check_crops(crops)
+    dataset = open_dataset(
+        data
+    )  # before the model, which is slow to load, so that a wrong path fails at once
+    classifier = model if isinstance(model, Classifier) else Classifier(model)
+    dataset = open_dataset(dataset, card=classifier.card)
+    name = _choose_split(dataset, split)
+    pictures = dataset.splits[name]
+    truths = match_labels(pictures.labels, dataset.classes, classifier.card)
+
+    ranks, unreadable = [], []
+    results = track(classifier.stream(pictures.sources, crops), "Evaluating", len(pictures))
+    for result, truth, picture in zip(results, truths, pictures.names, strict=True):
+        if isinstance(result, UnreadablePicture):
+            say(f"Left out: {result}")
+            unreadable.append(picture)
+        else:
+            ranks.append(int((ranking(result) == truth).argmax()))
+    if not ranks:
+        raise InputError(f"none of the {len(pictures)} pictures can be read; check the files named above")
+    top1, top5 = (sum(rank < k for rank in ranks) / len(ranks) for k in (1, 5))
+    whole = list(dataset.splits) == ["train"]
+    return Evaluation(top1, top5, len(ranks), "all" if whole else name, crops, tuple(unreadable))
+
+
+def _choose_split(dataset: Dataset, wanted: str | None) -> str:
+    if wanted is None:
+        held_out = dataset.held_out
+        return next((name for name, split in dataset.splits.items() if split is held_out), "train")
+    if wanted not in dataset.splits:
+        raise InputError(f"the data has no split called {wanted!r}; it has {', '.join(dataset.splits)}")
+    return wanted
