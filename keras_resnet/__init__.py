@@ -7,7 +7,16 @@ from importlib import import_module
 from typing import Any
 
 _SUBMODULES = {"callbacks": "training.callbacks", "export": "export"}
+_DEPTHS = (18, 34, 50, 101, 152, 200, 20, 32, 44, 56, 110, 164, 1001, 1202)
 _NAMES = {
+    "builders": [
+        *(f"ResNet{depth}" for depth in _DEPTHS),
+        *("ResNeXt50", "ResNeXt101", "WideResNet50", "WideResNet101", "ResNet", "build", "preprocess_input"),
+    ],
+    "models.backbone": ["feature_extractor", "feature_levels", "freeze"],
+    "models.blocks": ["residual_block", "residual_stage"],
+    "models.spec": ["Spec"],
+    "weights.imagenet": ["decode_predictions"],
     "card": ["Card", "ResizeRule", "save_model"],
     "inference.classifier": ["Classifier", "Prediction"],
     "inference.evaluation": ["evaluate"],

@@ -1,0 +1,254 @@
+"""The public builders. Each returns a plain functional `keras.Model` that takes RGB in 0-255."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+
+from keras_resnet.card import ResizeRule
+from keras_resnet.errors import InputError
+from keras_resnet.files import StrPath
+from keras_resnet.models.backbone import feature_extractor, feature_levels, freeze
+from keras_resnet.models.blocks import check_feature_map, residual_block, residual_stage
+from keras_resnet.models.family import FAMILY, name_of
+from keras_resnet.models.layers import Layers, Tensor, WeightMismatch
+from keras_resnet.models.network import apply_body, apply_head, apply_pooling, apply_scaling
+from keras_resnet.models.norms import Norm, is_batch_norm
+from keras_resnet.models.plan import plan_stages
+from keras_resnet.models.scaling import IMAGENET
+from keras_resnet.models.spec import Spec, check_choice, positive
+from keras_resnet.models.stamp import Stamp, wiring_of
+from keras_resnet.weights.bundle import Bundle
+from keras_resnet.weights.cards import card_of, resize_rule_of
+from keras_resnet.weights.catalog import find_checkpoint, no_checkpoint, parse_name
+from keras_resnet.weights.imagenet import decode_predictions
+from keras_resnet.weights.load import read_checkpoint, read_file
+
+__all__ = [
+    "ResNet",
+    "build",
+    "card_of",
+    "decode_predictions",
+    "feature_extractor",
+    "feature_levels",
+    "freeze",
+    "preprocess_input",
+    "residual_block",
+    "residual_stage",
+    "resize_rule_of",
+]
+
+Shape = Sequence[int | None]
+_POLICIES = (None, "float32", "mixed_float16", "mixed_bfloat16", "float16", "bfloat16")
+
+
+def ResNet(
+    spec: Spec,
+    include_top: bool = True,
+    weights: StrPath | None = "default",
+    input_tensor: Tensor = None,
+    input_shape: Shape | None = None,
+    pooling: str | None = None,
+    classes: int | None = None,
+    classifier_activation: Any = "softmax",
+    name: str | None = None,
+    *,
+    output_stride: int | None = None,
+    levels: Sequence[str] | None = None,
+    norm: Norm = "batch",
+    dtype: str | None = None,
+    mean: Any = None,
+    std: Any = None,
+    **fields: Any,
+) -> keras.Model:
+    """Build the network that `spec` describes.
+
+    Args:
+        include_top: End in global pooling and a classifier.
+        weights: "imagenet", a checkpoint's tag, a .safetensors, .keras or .h5 file, or None for random
+            weights. The default is "imagenet" where there is a checkpoint.
+        input_tensor: A Keras tensor to build on.
+        input_shape: (height, width, channels); height and width may be None. By default the size that the
+            weights were scored at, or any size without the top.
+        pooling: "avg", "max" or None, without the top.
+        classes: By default as many as the weights have. Another number gives a new classifier.
+        classifier_activation: None gives logits.
+        name: The model's name.
+        output_stride: 8 or 16 trades the last strides for dilation. The weights stay the same.
+        levels: Without the top, return a dict of these feature maps, from "C1" to "C5".
+        norm: "batch", "frozen", "sync", "group", or a callable that returns a new layer.
+        dtype: A Keras dtype policy for the body, such as "mixed_bfloat16". Outputs are float32.
+        mean: Taken off the input, in 0-1 units: a number, one per channel, or one per pixel and channel.
+            By default what the weights were trained with, or ImageNet's.
+        std: Divides the input, likewise.
+        **fields: Changes to `spec`, such as `variant`, `shortcut`, `residual`, `groups` or `stem`.
+    """
+    if not isinstance(spec, Spec):
+        raise InputError(f"spec must be a keras_resnet.Spec, not {spec!r}; `build` takes a name")
+    spec = spec.replace(**fields)
+    # Everything that can be refused without the weights is refused before they are downloaded.
+    plan_stages(spec, output_stride)
+    _check_outputs(include_top, pooling, levels, classes, classifier_activation)
+    check_choice("dtype", getattr(dtype, "name", dtype), _POLICIES)
+    shape = _given_shape(input_tensor, input_shape)
+    try:
+        bundle = _read(weights, spec, norm, mean, std)
+        rule = (bundle and bundle.resize) or _usual_rule(spec)
+        shape = shape or (*(rule.size if include_top else (None, None)), bundle.channels if bundle else 3)
+        check_feature_map("input_shape", (None, *shape))
+        if bundle:
+            if include_top and not (classes or bundle.classes):
+                raise WeightMismatch(
+                    "its classifier is missing, or is more than one dense layer; "
+                    "pass include_top=False, or classes= for a new one"
+                )
+            classes = classes or bundle.classes
+            bundle = bundle if include_top and classes == bundle.classes else bundle.without_head()
+            bundle = bundle.for_channels(shape[-1])
+        scaling = (bundle.scaling if bundle else IMAGENET.spread(shape[-1])).replace(mean, std)
+        scaling.check(shape)
+        rule = rule if None in shape else replace(rule, size=shape[:2])
+        stamp = Stamp(wiring_of(spec), rule, scaling.checksum(), bool(bundle and bundle.imagenet_head))
+
+        image = _input(input_tensor, shape)
+        layers = Layers(norm, dtype, bundle.layers if bundle else None)
+        x = apply_body(apply_scaling(image, scaling, stamp), spec, layers, output_stride)
+        if include_top:
+            x = apply_head(x, int(classes or spec.default_classes), classifier_activation, layers)
+        else:
+            x = apply_pooling(x, pooling)
+        layers.check_all_used()
+    except WeightMismatch as error:
+        network = name_of(spec) or f"this ResNet-{spec.depth}"
+        raise InputError(f"weights={str(weights)!r} does not fit {network}: {error}") from None
+    sources = keras.utils.get_source_inputs(image)
+    sources = keras.tree.flatten(sources)
+    model = keras.Model(
+        sources[0] if len(sources) == 1 else sources, x, name=name or name_of(spec) or f"resnet{spec.depth}"
+    )
+    return model if levels is None else feature_extractor(model, levels)
+
+
+def _check_outputs(include_top: bool, pooling: Any, levels: Any, classes: Any, activation: Any) -> None:
+    check_choice("include_top", include_top, (True, False))
+    check_choice("pooling", pooling, (None, "avg", "max"))
+    if classes is not None:
+        positive("classes", classes)
+    if levels is not None and (include_top or pooling):
+        raise InputError("levels returns feature maps, so it needs include_top=False and pooling=None")
+    try:
+        keras.activations.get(activation)
+    except (ValueError, TypeError):
+        raise InputError(f"classifier_activation={activation!r} is unknown; try 'softmax' or None") from None
+
+
+def _given_shape(input_tensor: Tensor, input_shape: Any) -> tuple[Any, ...] | None:
+    shape = None
+    if input_shape is not None:
+        if not hasattr(input_shape, "__len__") or len(input_shape) != 3 or input_shape[-1] is None:
+            raise InputError(
+                f"input_shape={input_shape!r} must be (height, width, channels), with channels known"
+            )
+        shape = tuple(None if size is None else positive("input_shape", size) for size in input_shape)
+    if input_tensor is None:
+        return shape
+    actual = tuple(getattr(input_tensor, "shape", ()))
+    check_feature_map("input_tensor", actual)
+    if shape and any(None not in pair and pair[0] != pair[1] for pair in zip(shape, actual[1:], strict=True)):
+        raise InputError(
+            f"input_shape={shape} disagrees with input_tensor, which is {actual[1:]}; give only one"
+        )
+    return actual[1:]
+
+
+def _input(input_tensor: Tensor, shape: Shape) -> Tensor:
+    if keras.backend.is_keras_tensor(input_tensor):
+        return input_tensor
+    return keras.Input(shape, name="image", dtype="float32")
+
+
+def _usual_rule(spec: Spec) -> ResizeRule:
+    return ResizeRule((32, 32), crop=1.0) if spec.stem == "cifar" else ResizeRule()
+
+
+def _read(weights: Any, spec: Spec, norm: Norm, mean: Any, std: Any) -> Bundle | None:
+    checkpoint, fits = find_checkpoint(spec, weights), is_batch_norm(norm)
+    if checkpoint and fits:
+        return read_checkpoint(checkpoint, spec)
+    if not checkpoint and weights not in (None, "default"):
+        return read_file(weights, spec, mean, std)
+    reason = (
+        "the checkpoints need a batch norm, which this norm is not" if checkpoint else no_checkpoint(spec)
+    )
+    if checkpoint and weights != "default":
+        raise InputError(f"weights={weights!r}: {reason}; pass weights=None")
+    # Someone who names an ImageNet network expects it to be trained; nobody expects that of the others.
+    if (
+        weights == "default"
+        and spec.stem == "imagenet"
+        and any(spec.blocks == s.blocks for s in FAMILY.values())
+    ):
+        warnings.warn(f"starting from random weights: {reason}. weights=None silences this.", stacklevel=4)
+    return None
+
+
+def build(name: str, weights: StrPath | None = "default", **options: Any) -> keras.Model:
+    """Build a network by name, such as "resnet50d" or "resnet50.tv_in1k", with the options of `ResNet`."""
+    spec, weights = parse_name(name, weights)
+    return ResNet(spec, weights=weights, **options)
+
+
+def preprocess_input(x: Any, data_format: str | None = None) -> Any:
+    """Return `x` as it is: the models normalise inside. It is here so that existing programs keep running."""
+    return x
+
+
+def _builder(title: str, architecture: str) -> Callable[..., keras.Model]:
+    def builder(
+        include_top: bool = True,
+        weights: StrPath | None = "default",
+        input_tensor: Tensor = None,
+        input_shape: Shape | None = None,
+        pooling: str | None = None,
+        classes: int | None = None,
+        classifier_activation: Any = "softmax",
+        name: str | None = None,
+        **options: Any,
+    ) -> keras.Model:
+        shared = (
+            include_top,
+            weights,
+            input_tensor,
+            input_shape,
+            pooling,
+            classes,
+            classifier_activation,
+            name,
+        )
+        return ResNet(FAMILY[architecture], *shared, **options)
+
+    builder.__name__ = builder.__qualname__ = title
+    builder.__doc__ = f"Build {architecture}.\n{(ResNet.__doc__ or '').partition(chr(10))[2]}"
+    return builder
+
+
+ResNet18 = _builder("ResNet18", "resnet18")
+ResNet34 = _builder("ResNet34", "resnet34")
+ResNet50 = _builder("ResNet50", "resnet50")
+ResNet101 = _builder("ResNet101", "resnet101")
+ResNet152 = _builder("ResNet152", "resnet152")
+ResNet200 = _builder("ResNet200", "resnet200")
+ResNeXt50 = _builder("ResNeXt50", "resnext50_32x4d")
+ResNeXt101 = _builder("ResNeXt101", "resnext101_32x8d")
+WideResNet50 = _builder("WideResNet50", "wide_resnet50_2")
+WideResNet101 = _builder("WideResNet101", "wide_resnet101_2")
+ResNet20 = _builder("ResNet20", "resnet20")
+ResNet32 = _builder("ResNet32", "resnet32")
+ResNet44 = _builder("ResNet44", "resnet44")
+ResNet56 = _builder("ResNet56", "resnet56")
+ResNet110 = _builder("ResNet110", "resnet110")
+ResNet164 = _builder("ResNet164", "resnet164")
+ResNet1001 = _builder("ResNet1001", "resnet1001")
+ResNet1202 = _builder("ResNet1202", "resnet1202")

@@ -1,0 +1,78 @@
+"""Working with a built model by its layer names: feature levels and freezing."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import keras
+
+from keras_resnet.errors import InputError
+from keras_resnet.models.network import as_float32
+from keras_resnet.models.spec import check_choice
+from keras_resnet.models.stamp import Stamp
+
+
+class Level(NamedTuple):
+    stride: int
+    width: int
+    layer: str  # the layer whose output it is
+
+
+def bodies(model: keras.Model) -> Iterator[tuple[keras.Model, Stamp]]:
+    """Each model, this one or one nested in it, that directly holds one of our networks."""
+    for layer in getattr(model, "layers", ()):
+        if stamp := Stamp.parse(layer.name):
+            yield model, stamp
+        yield from bodies(layer)
+
+
+def _body(model: keras.Model) -> keras.Model:
+    found = {id(body): body for body, _ in bodies(model)}
+    if len(found) != 1:
+        raise InputError(f"model holds {len(found)} keras_resnet networks; pass a model that holds one")
+    return found.popitem()[1]
+
+
+def _staged(body: keras.Model) -> Iterator[tuple[int, keras.Layer]]:
+    """The body's layers with their stage; the stem is stage 0."""
+    for layer in body.layers:
+        if match := re.match(r"stem_|stage(\d+)_", layer.name):
+            yield int(match[1] or 0), layer
+
+
+def feature_levels(model: keras.Model) -> dict[str, Level]:
+    """The stride and width of C1 (the stem, before its pool), C2 (the first stage) and so on."""
+    levels, stride = {}, 1
+    for stage, layer in _staged(_body(model)):
+        if "_shortcut" not in layer.name:
+            stride *= getattr(layer, "strides", (1,))[0]
+        if not layer.name.startswith("stem_pool"):
+            levels[f"C{stage + 1}"] = Level(stride, layer.output.shape[-1], layer.name)
+    return levels
+
+
+def feature_extractor(model: keras.Model, levels: Sequence[str] | None = None) -> keras.Model:
+    """A model that shares this one's layers and returns a dict of float32 maps, by default every level."""
+    body, known = _body(model), feature_levels(model)
+    wanted = list(known) if levels is None else [levels] if isinstance(levels, str) else list(levels)
+    for level in wanted or [None]:
+        check_choice("levels", level, known)
+    outputs = {level: as_float32(body.get_layer(known[level].layer).output, level) for level in wanted}
+    return keras.Model(body.input, outputs, name=body.name)
+
+
+def freeze(model: keras.Model, up_to: int | str | None = None) -> None:
+    """Freeze the weights and norm statistics of the stem and the stages up to `up_to`, by default all of them.
+
+    `up_to` is a stage (0 is the stem alone) or a level such as "C3". Later layers are left as they are.
+    Compile the model afterwards.
+    """
+    staged = list(_staged(_body(model)))
+    stages = range(staged[-1][0] + 1)
+    known: dict[int | str | None, int] = {stage: stage for stage in stages}
+    known |= {f"C{stage + 1}": stage for stage in stages}
+    known[None] = stages[-1]
+    check_choice("up_to", up_to, known)
+    for stage, layer in staged:
+        if stage <= known[up_to]:
+            layer.trainable = False

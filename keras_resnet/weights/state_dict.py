@@ -1,0 +1,106 @@
+"""timm and torchvision state dicts, read from safetensors without torch."""
+
+from pathlib import Path
+
+import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
+import numpy as np
+from safetensors import safe_open
+
+from keras_resnet.models.layers import HEAD, Stored, WeightMismatch
+from keras_resnet.models.plan import final_norm, plan_stages, plan_stem
+from keras_resnet.models.scaling import IMAGENET
+from keras_resnet.models.spec import Spec
+from keras_resnet.weights.bundle import FIRST_CONV, Bundle
+
+# What DataParallel and torch.compile put before every name.
+_WRAPPERS = ("module.", "_orig_mod.")
+
+
+def read_state_dict(path: Path, spec: Spec) -> Bundle:
+    with safe_open(path, "numpy") as file:
+        keys = [key for key in list(file.keys()) if not key.endswith("num_batches_tracked")]
+        tensors = {_unwrapped(key): file.get_tensor(key) for key in keys}
+    _check_variant(tensors, spec)
+    names = torch_names(spec)
+    if not any(name in tensors for name in names[HEAD]):
+        del names[HEAD]
+    wanted = dict.fromkeys(name for layer in names.values() for name in layer)
+    for fault, found in (
+        ("missing", [name for name in wanted if name not in tensors]),
+        ("extra", [name for name in tensors if name not in wanted]),
+    ):
+        if found:
+            more = f" and {len(found) - 3} more" if len(found) > 3 else ""
+            raise WeightMismatch(f"{fault} tensors: {', '.join(found[:3])}{more}")
+    if tensors[names[FIRST_CONV][0]].ndim != 4:
+        raise WeightMismatch(f"its {names[FIRST_CONV][0]} is not a convolution's kernel")
+    layers = {
+        layer: [Stored(name, _keras_layout(tensors[name], layer)) for name in own]
+        for layer, own in names.items()
+    }
+    imagenet = HEAD in layers and layers[HEAD][1].value.shape == (1000,)
+    return Bundle(layers, IMAGENET.spread(layers[FIRST_CONV][0].value.shape[2]), imagenet_head=imagenet)
+
+
+def torch_names(spec: Spec) -> dict[str, list[str]]:
+    """For each of our layers, the names of its tensors in timm's layout, which torchvision shares."""
+    v2 = spec.preactivation
+    convs, norms = {}, {}
+    stem = plan_stem(spec)
+    if v2:
+        convs[stem[0].name], norms[final_norm(spec)] = "stem.conv", "norm"
+    else:
+        for i, conv in enumerate(stem):
+            convs[conv.name] = f"conv1.{3 * i}" if spec.deep_stem else "conv1"
+            norms[conv.norm] = "bn1" if conv is stem[-1] else f"conv1.{3 * i + 1}"
+    for s, stage in enumerate(plan_stages(spec)):
+        for b, block in enumerate(stage):
+            prefix = f"stages.{s}.blocks.{b}" if v2 else f"layer{s + 1}.{b}"
+            for i, conv in enumerate(block.convs, 1):
+                convs[conv.name], norms[conv.norm] = (
+                    f"{prefix}.conv{i}",
+                    f"{prefix}.{'norm' if v2 else 'bn'}{i}",
+                )
+            if block.projection and v2:
+                convs[block.projection.name] = f"{prefix}.downsample.conv"
+            elif block.projection:
+                first = 1 if spec.variant == "v1d" else 0  # after the pool
+                convs[block.projection.name] = f"{prefix}.downsample.{first}"
+                norms[block.projection.norm] = f"{prefix}.downsample.{first + 1}"
+    head = "head.fc" if v2 else "fc"
+    statistics = ("weight", "bias", "running_mean", "running_var")
+    return {
+        **{ours: [f"{theirs}.weight"] for ours, theirs in convs.items()},
+        **{ours: [f"{theirs}.{part}" for part in statistics] for ours, theirs in norms.items()},
+        HEAD: [f"{head}.weight", f"{head}.bias"],
+    }
+
+
+def _unwrapped(key: str) -> str:
+    while key.startswith(_WRAPPERS):
+        key = key.partition(".")[2]
+    return key
+
+
+def _check_variant(tensors: dict[str, np.ndarray], spec: Spec) -> None:
+    if "stem.conv.weight" in tensors:
+        variant = "v2"
+    elif any(".downsample.2." in name for name in tensors):
+        variant = "v1d"
+    elif "conv1.0.weight" in tensors:
+        variant = "v1c"
+    elif "conv1.weight" in tensors:
+        variant = "v1b"  # v1 has the same shapes, but neither library builds it
+    else:
+        raise WeightMismatch(
+            "missing tensors: it has no stem (conv1.weight) in timm's or torchvision's layout"
+        )
+    if variant != spec.architecture.variant:
+        raise WeightMismatch(f"it holds variant {variant}, not {spec.variant}; pass variant={variant!r}")
+
+
+def _keras_layout(tensor: np.ndarray, layer: str) -> np.ndarray:
+    tensor = tensor.astype("float32", copy=False)
+    if layer == HEAD and tensor.ndim > 1:
+        return tensor.reshape(len(tensor), -1).T  # timm's v2 head is a 1×1 convolution
+    return tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
