@@ -1,0 +1,18 @@
+"""Class activation maps (Zhou et al. 2016): where in a picture a class's score comes from."""
+
+from typing import Any
+
+import numpy as np
+
+
+def activation_maps(model: Any, images: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Maps of shape (pictures, k, rows, columns) for `classes` of shape (pictures, k).
+
+    The head is linear after an average, so each map's mean is that class's logit less its bias.
+    """
+    import keras
+
+    head = next(layer for layer in reversed(model.layers) if isinstance(layer, keras.layers.Dense))
+    body = keras.Model(model.inputs[0], model.get_layer("avg_pool").input)
+    features = body.predict_on_batch(images.astype(np.float32))
+    return np.einsum("nhwc,cnk->nkhw", features, head.get_weights()[0][:, classes])
