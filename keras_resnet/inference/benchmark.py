@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_resnet.card import ResizeRule
 from keras_resnet.errors import InputError
+from keras_resnet.inference.heads import noise
 from keras_resnet.inference.runtimes import Runtime, open_runtime
 
 WARM_UP_CALLS = 2  # the first call compiles, and the second may still size buffers
@@ -38,7 +39,7 @@ def benchmark(
     if fixed:
         batch_size = -(-batch_size // fixed) * fixed  # padding would count against the model
     size = runtime.size or (runtime.resize or ResizeRule()).size
-    images = np.random.default_rng(0).integers(0, 256, (batch_size, *size, channels or 3), np.uint8)
+    images = noise((batch_size, *size, channels or 3))
     single = time_calls(lambda: runtime(images[:1]), seconds / 2)
     batched = time_calls(lambda: runtime(images), seconds / 2)
     median, p90 = np.percentile(single * 1000, [50, 90]).tolist()

@@ -13,7 +13,9 @@ from keras_resnet.card import Card, ResizeRule
 from keras_resnet.data.images import UnreadablePicture, load_image, ten_crops
 from keras_resnet.data.parallel import ordered_map
 from keras_resnet.errors import InputError
+from keras_resnet.inference.heads import noise, softmax
 from keras_resnet.inference.runtimes import Runtime, open_runtime
+from keras_resnet.inference.sources import checkpoint_for, locate
 
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
@@ -41,14 +43,23 @@ class Classifier:
         preprocess: Callable[[np.ndarray], Any] | None = None,
         threads: int | None = None,
     ) -> None:
+        if locate(model)[0] == "catalog":
+            checkpoint_for(model)
         self.runtime = model if isinstance(model, Runtime) else open_runtime(model, threads)
         if self.runtime.resize is None and preprocess is None:
             raise InputError(
-                f"{self.runtime.name} does not say what input range it expects, and a guess could give wrong "
-                "labels; export it with keras-resnet, or in Python pass Classifier(model, preprocess=..., labels=...)"
+                f"{self.runtime.name} does not say what input range it expects, so it is not from this "
+                "package or is cut short; export it with keras-resnet, or in Python use "
+                "Classifier(model, preprocess=..., labels=...)"
             )
+        if self.runtime.classes < 2:
+            raise InputError(f"{self.runtime.name} gives a single score; Classifier needs one for each class")
         self.card = _complete_card(self.runtime, labels, resize)
         self._preprocess = preprocess
+        self._logits = False
+        if self.runtime.resize is None:  # a file from elsewhere may end without a softmax
+            scores = self._run(noise((2, *self.card.resize.size, 3)))
+            self._logits = bool(scores.min() < 0 or scores.max() > 1)
 
     @classmethod
     def load(cls, model: Any, **options: Any) -> "Classifier":
@@ -103,12 +114,12 @@ class Classifier:
             images = images @ _LUMA
         if self._preprocess:
             images = self._preprocess(images.astype(np.float32))
-        probabilities = self.runtime(images)
-        if not np.isfinite(probabilities).all():
+        scores = self.runtime(images)
+        if not np.isfinite(scores).all():
             raise InputError(
                 f"{self.runtime.name} gives NaN, so its weights are damaged; train or copy it again"
             )
-        return probabilities
+        return softmax(scores) if self._logits else scores
 
 
 def ranking(probabilities: np.ndarray) -> np.ndarray:
@@ -141,6 +152,6 @@ def _complete_card(runtime: Runtime, labels: Sequence[str] | None, resize: Resiz
     card = replace(stored, resize=resize, labels=stored.labels if labels is None else tuple(labels))
     if len(card.labels) != runtime.classes:
         raise InputError(
-            f"{runtime.name} has {runtime.classes} classes but {len(card.labels)} labels; give one label a class"
+            f"{runtime.name} has {runtime.classes} classes but {len(card.labels)} labels; give one each"
         )
     return card

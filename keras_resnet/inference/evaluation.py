@@ -8,6 +8,7 @@ from keras_resnet.data.images import UnreadablePicture
 from keras_resnet.errors import InputError
 from keras_resnet.inference.classifier import Classifier, check_crops, ranking
 from keras_resnet.inference.matching import match_labels
+from keras_resnet.inference.text import printable
 from keras_resnet.progress import say, track
 
 
@@ -37,7 +38,7 @@ def evaluate(model: Any, data: Data, crops: int = 1, split: str | None = None) -
     results = track(classifier.stream(pictures.sources, crops), "Evaluating", len(pictures))
     for result, truth, picture in zip(results, truths, pictures.names, strict=True):
         if isinstance(result, UnreadablePicture):
-            say(f"Left out: {result}")
+            say(f"Left out: {printable(str(result))}")
             unreadable.append(picture)
         else:
             ranks.append(int((ranking(result) == truth).argmax()))

@@ -10,9 +10,9 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
-def are_probabilities(scores: np.ndarray) -> bool:
-    # The slack is for bfloat16, which keeps under three digits.
-    return bool((scores >= 0).all() and np.allclose(scores.sum(axis=-1), 1, atol=0.02))
+def noise(shape: tuple[int, ...]) -> np.ndarray:
+    """Pictures to try a model on; the same ones every time."""
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
 
 
 def ends_in_logits(model: Any) -> bool:
@@ -29,6 +29,7 @@ def ends_in_logits(model: Any) -> bool:
         return True
     # Any other last layer, such as a cast or a reshape, may hide a softmax, so look at what comes out.
     batch, *shape = model.inputs[0].shape
-    noise = np.random.default_rng(0).uniform(0, 255, (batch or 2, *(n or 64 for n in shape)))
-    (scores,) = keras.tree.flatten(model.predict_on_batch(noise.astype(np.float32)))
-    return not are_probabilities(np.asarray(scores, np.float32))
+    images = noise((batch or 2, *(n or 64 for n in shape))).astype(np.float32)
+    scores = np.asarray(keras.tree.flatten(model.predict_on_batch(images))[0], np.float32)
+    # The slack is for bfloat16, which keeps under three digits.
+    return not (scores.min() >= 0 and np.allclose(scores.sum(axis=-1), 1, atol=0.02))

@@ -48,7 +48,7 @@ class Runtime(ABC):
         ranks = [len(shape) for shape in takes], [len(shape) for shape in gives]
         if ranks != ([4], [2]) or takes[0][3] not in (1, 3, None) or gives[0][1] is None:
             raise InputError(
-                f"{name} is not an image classifier that can be run here: it takes {takes} and gives {gives}; "
+                f"{name} is not a picture classifier: it takes {takes} and gives {gives}; "
                 "it must take (batch, height, width, 3) and give (batch, classes)"
             )
         self.name, self.card = name, card

@@ -10,7 +10,8 @@ from typing import Any, Literal
 from keras_resnet.card import Card, stored_card
 from keras_resnet.errors import InputError, KerasResNetError
 from keras_resnet.files import StrPath
-from keras_resnet.weights.catalog import is_model_name, resolve
+from keras_resnet.weights.catalog import is_model_name, no_checkpoint, resolve
+from keras_resnet.weights.checkpoints import Checkpoint
 
 Kind = Literal["object", "catalog", "keras", "onnx", "tflite", "savedmodel"]
 RUN_MODEL = "model.keras"
@@ -42,6 +43,14 @@ def locate(model: Any) -> tuple[Kind, Any]:
     raise InputError(f"{path} does not exist; {_CHOICES}")
 
 
+def checkpoint_for(name: str) -> Checkpoint:
+    """A catalog name's pretrained weights. Without any, its labels would be random."""
+    spec, checkpoint = resolve(name)
+    if checkpoint is None:
+        raise InputError(f"{no_checkpoint(spec)}; use that, or train this one first")
+    return checkpoint
+
+
 def load_keras(model: Any) -> tuple[Any, Card | None]:
     """The Keras model that `model` names, and its card if it has one. Runs no code from a file."""
     kind, source = locate(model)
@@ -51,6 +60,8 @@ def load_keras(model: Any) -> tuple[Any, Card | None]:
             "give a catalog name, a run folder or a .keras file"
         )
     card = None
+    if kind == "catalog":
+        resolve(source)  # refuses an unknown tag before Keras has started
     if kind == "keras":
         with reading(source, "Keras"):
             card = stored_card(source)  # first, because it finds a cut file before Keras has started
