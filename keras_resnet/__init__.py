@@ -21,6 +21,13 @@ _NAMES = {
     "inference.classifier": ["Classifier", "Prediction"],
     "inference.evaluation": ["evaluate"],
     "inference.benchmark": ["benchmark"],
+    "data.datasets": ["from_arrays", "open_dataset"],
+    "data.batches": ["TrainingBatches", "ValidationBatches"],
+    "training.train": ["train"],
+    "training.run": ["Run"],
+    "training.recipes": ["RECIPES", "Recipe"],
+    "training.optimizers": ["compile_model"],
+    "training.fused": ["fuse_norms"],
     "errors": ["InputError", "KerasResNetError"],
 }
 _HOME = {name: module for module, names in _NAMES.items() for name in names}

@@ -9,12 +9,14 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+THREADS = min(os.cpu_count() or 1, 16)
+
 
 def ordered_map(
-    function: Callable[[T], R], items: Iterable[T], ahead: int = 64, threads: int | None = None
+    function: Callable[[T], R], items: Iterable[T], ahead: int = 64, threads: int = THREADS
 ) -> Iterator[R]:
     pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(threads or min(os.cpu_count() or 1, 16))
+    pool = ThreadPoolExecutor(threads)
     try:
         for item in items:
             pending.append(pool.submit(function, item))

@@ -68,7 +68,7 @@ def digest(source: Source) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def stratified(labels: np.ndarray, digests: Sequence[str], share: float, seed: int) -> np.ndarray:
+def stratified(labels: np.ndarray, digests: np.ndarray, share: float, seed: int) -> np.ndarray:
     """Mark `share` of each class, and at least one picture while two are left. Copies go together."""
     _, first, group = np.unique(digests, return_index=True, return_inverse=True)
     order = np.random.default_rng(seed).permutation(len(first))

@@ -1,0 +1,45 @@
+"""The `keras-resnet` command: argument parsing and printing, nothing else."""
+
+import logging
+import os
+import sys
+import warnings
+from importlib import import_module
+
+import typer
+
+from keras_resnet.errors import KerasResNetError
+from keras_resnet.inference.text import printable
+
+COMMANDS = ("models", "predict", "train", "evaluate", "export", "benchmark")
+
+
+def main() -> None:
+    app = typer.Typer(
+        help="From a folder of photos to a trained ResNet in a small, fast, checked file.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name in COMMANDS:
+        app.command()(getattr(import_module(f"{__name__}.{name}"), name))
+    if os.environ.get("KERAS_RESNET_DEBUG"):
+        app(prog_name="keras-resnet")
+    _silence_libraries()
+    try:
+        app(prog_name="keras-resnet")
+    except KerasResNetError as error:
+        sys.exit(f"Error: {printable(str(error))}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {printable(f'{place}{error.strerror or error}')}")
+
+
+def _silence_libraries() -> None:
+    # TensorFlow's C++ writes to descriptor 2 before it reads any setting, so Python's stream moves off it.
+    sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    warnings.filterwarnings("default", module="keras_resnet")

@@ -1,0 +1,65 @@
+"""keras-resnet train"""
+
+import ast
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from keras_resnet.errors import InputError
+from keras_resnet.inference.text import printable
+
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+def train(
+    data: Annotated[str, typer.Argument(help="A folder of class folders or of splits, or tfds:NAME.")],
+    out: Annotated[Path, typer.Option(help="The run folder. The same command resumes an unfinished run.")],
+    model: Annotated[
+        str | None, typer.Option(help="A catalog name, or a run to start from.", show_default="the recipe's")
+    ] = None,
+    weights: Annotated[str, typer.Option(help="imagenet, a checkpoint's tag, a file, or none.")] = "default",
+    recipe: Annotated[
+        str | None, typer.Option(help="finetune, probe, cifar, imagenet or tricks.", show_default="finetune")
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(help="The schedule stretches or shrinks to fit.")] = None,
+    seed: Annotated[int, typer.Option(help="Decides the split, the order and the augmentation.")] = 0,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="FIELD=VALUE", help="Override a field of the recipe or the network."),
+    ] = None,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Also write TensorBoard's logs.")
+    ] = False,
+) -> None:
+    """Train a classifier."""
+    from keras_resnet.training import train as training
+
+    overrides = dict(map(_field_and_value, changes or []))
+    if epochs is not None:
+        overrides["epochs"] = epochs
+    if taken := overrides.keys() & {"data", "out", "model", "weights", "recipe", "seed", "tensorboard"}:
+        raise InputError(f"{min(taken)} has an option of its own; see keras-resnet train --help")
+    start = None if weights.lower() == "none" else weights
+    try:
+        run = training.train(
+            data, model, out, weights=start, recipe=recipe, seed=seed, tensorboard=tensorboard, **overrides
+        )
+    except KeyboardInterrupt:
+        typer.echo("Stopped. The same command carries on from the last finished epoch.", err=True)
+        raise
+    result = run.record["result"]
+    chosen = ", which also chose the epoch" if result["split_chose_the_epoch"] else ""
+    typer.echo(f"top-1 {result['top1']:.1%} on {result['images']} {result['split']} pictures{chosen}")
+    typer.echo(printable(f"The model is in {run}, and its report is {run.path / 'report.html'}"))
+
+
+def _field_and_value(change: str) -> tuple[str, Any]:
+    name, equals, text = change.partition("=")
+    if not equals:
+        raise InputError(f"--set takes FIELD=VALUE, not {change!r}")
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        value = text if name == "augment" else _WORDS.get(text.lower(), text)  # "none" is an augmentation
+    return name.replace("-", "_"), value

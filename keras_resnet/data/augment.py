@@ -1,0 +1,94 @@
+"""Augmentation, one picture at a time. Each is a pure function of the picture and of numbers drawn for it."""
+
+import math
+from collections.abc import Callable
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from keras_resnet.card import ResizeRule
+from keras_resnet.data.decoding import Source, decode
+from keras_resnet.data.images import cut, load_image
+
+DRAWS = 8  # uniform numbers for each picture; the last decides the flip
+PADDING = 4
+SMALLEST_AREA = 0.35
+
+# The principal components of ImageNet's colours, one a column, and their spreads on a 0-255 scale.
+_COLOUR_AXES = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]])
+_COLOUR_SPREADS = np.array([0.2175, 0.0188, 0.0045]) * 255
+
+
+class Augmentation(NamedTuple):
+    prepare: Callable[[Source, ResizeRule], np.ndarray]  # the part without chance, which can be cached
+    vary: Callable[[np.ndarray, ResizeRule, list[float]], np.ndarray]
+
+
+def _padded(source: Source, rule: ResizeRule) -> np.ndarray:
+    # The paper pads with zeros after taking off the mean, and our models take it off later.
+    image = load_image(source, rule)
+    padded = np.empty((rule.size[0] + 2 * PADDING, rule.size[1] + 2 * PADDING, 3), np.uint8)
+    padded[:] = image.mean((0, 1)).round()
+    padded[PADDING:-PADDING, PADDING:-PADDING] = image
+    return padded
+
+
+def _shifted(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndarray:
+    top, left = int(draws[0] * (2 * PADDING + 1)), int(draws[1] * (2 * PADDING + 1))
+    return image[top : top + rule.size[0], left : left + rule.size[1]]
+
+
+def _reduced(times: float) -> Callable[[Source, ResizeRule], np.ndarray]:
+    """Keep the whole picture, with a short side of no more than so many times the model's."""
+
+    def prepare(source: Source, rule: ResizeRule) -> np.ndarray:
+        side = math.ceil(times * max(rule.size))
+        picture = decode(source, min_side=side)
+        scale = side / min(picture.size)
+        if scale > 0.8:
+            return np.asarray(picture)
+        size = round(picture.height * scale), round(picture.width * scale)
+        return cut(picture, (0, 0, *picture.size), ResizeRule(size, 1, rule.interpolation))
+
+    return prepare
+
+
+def _window(
+    image: np.ndarray, rule: ResizeRule, height: float, width: float, draws: list[float]
+) -> np.ndarray:
+    height, width = min(height, image.shape[0]), min(width, image.shape[1])
+    top, left = draws[0] * (image.shape[0] - height), draws[1] * (image.shape[1] - width)
+    return cut(Image.fromarray(image), (left, top, left + width, top + height), rule)
+
+
+def _resized_crop(smallest: float) -> Callable[[np.ndarray, ResizeRule, list[float]], np.ndarray]:
+    def vary(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndarray:
+        area = min(image.shape[:2]) ** 2 * (smallest + (1 - smallest) * draws[2])
+        aspect = (4 / 3) ** (2 * draws[3] - 1)
+        return _window(image, rule, math.sqrt(area / aspect), math.sqrt(area * aspect), draws)
+
+    return vary
+
+
+def _scale_jitter(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndarray:
+    side = min(image.shape[:2]) * 224 / (256 + (480 - 256) * draws[2])
+    strengths = [NormalDist(0, 0.1).inv_cdf(max(draw, 1e-12)) for draw in draws[3:6]]
+    tint = np.rint(_COLOUR_AXES @ (_COLOUR_SPREADS * strengths)).astype(np.int16)
+    return np.clip(_window(image, rule, side, side, draws) + tint, 0, 255).astype(np.uint8)
+
+
+AUGMENTATIONS = {
+    "none": Augmentation(load_image, lambda image, rule, draws: _whole(image, rule)),
+    "pad_crop": Augmentation(_padded, _shifted),
+    "gentle_crop": Augmentation(_reduced(1.3), _resized_crop(SMALLEST_AREA)),
+    "resized_crop": Augmentation(_reduced(2), _resized_crop(0.08)),
+    "scale_jitter": Augmentation(_reduced(480 / 224), _scale_jitter),
+}
+
+
+def _whole(image: np.ndarray, rule: ResizeRule) -> np.ndarray:
+    if image.shape[:2] == rule.size:
+        return image
+    return cut(Image.fromarray(image), (0, 0, image.shape[1], image.shape[0]), rule)

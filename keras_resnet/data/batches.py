@@ -1,0 +1,169 @@
+"""Batches for `model.fit`, streamed in bounded memory.
+
+A training batch depends only on the seed and its step, so a run can go on from any step, and several
+processes can each make their own share of it.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from keras_resnet.card import ResizeRule
+from keras_resnet.data.augment import AUGMENTATIONS, DRAWS
+from keras_resnet.data.images import Source, load_image
+from keras_resnet.data.parallel import THREADS, ordered_map
+from keras_resnet.data.splits import Split
+
+Batch = tuple[np.ndarray, ...]
+_ORDER, _DRAWS = 0, 1  # separate streams of random numbers
+
+
+class PictureCache:
+    """Keeps the first pictures that fit. Evicting would gain nothing, as each epoch reads all of them."""
+
+    def __init__(self, megabytes: float = 512) -> None:
+        self._room = megabytes * 2**20
+        self._lock = threading.Lock()
+
+    def over(self, split: Split, load: Callable[[Source], np.ndarray]) -> Callable[[int], np.ndarray]:
+        kept: dict[int, np.ndarray] = {}
+
+        def picture(index: int) -> np.ndarray:
+            if (image := kept.get(index)) is None:
+                image = load(split.sources[index])
+                with self._lock:
+                    if image.nbytes <= self._room:
+                        self._room -= image.nbytes
+                        kept[index] = image
+            return image
+
+        return picture
+
+
+@dataclass(eq=False)
+class _Batches:
+    split: Split
+    classes: int
+    rule: ResizeRule
+    batch_size: int  # over all processes
+    cache: PictureCache = field(default_factory=PictureCache, kw_only=True)
+    process: int = field(default=0, kw_only=True)
+    processes: int = field(default=1, kw_only=True)
+
+    @property
+    def _share(self) -> slice:
+        size = self.batch_size // self.processes
+        return slice(self.process * size, (self.process + 1) * size)
+
+    def _targets(self, rows: np.ndarray) -> np.ndarray:
+        return (self.split.labels[rows, None] == np.arange(self.classes)).astype(np.float32)
+
+    def _stream(self, batch: Callable[[int], Batch], start: int) -> Any:
+        """Endless batches: a `tf.data.Dataset` on the TensorFlow back end, and a generator on any other."""
+        import keras
+
+        # Tiny pictures spend their time in Python, where more threads only wait for each other.
+        threads = 1 if max(self.rule.size) <= 64 else THREADS
+
+        def batches() -> Iterator[Batch]:
+            return ordered_map(batch, count(start), ahead=threads + 1, threads=threads)
+
+        if keras.backend.backend() != "tensorflow":
+            return batches()
+        import tensorflow as tf
+
+        signature = tuple(tf.TensorSpec(part.shape, part.dtype) for part in batch(start))
+        return tf.data.Dataset.from_generator(batches, output_signature=signature).prefetch(1)
+
+
+@dataclass(eq=False)
+class TrainingBatches(_Batches):
+    """Shuffled, augmented `(uint8 pictures, one-hot targets)`."""
+
+    augment: str = "gentle_crop"
+    flip: bool = True
+    mixup: float = 0.0
+    balance: float = 0.0  # 1 draws every class equally often, and 0 every picture
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        prepare, self._vary = AUGMENTATIONS[self.augment]
+        self._picture = self.cache.over(self.split, lambda source: prepare(source, self.rule))
+        self._order = lru_cache(maxsize=2)(self._draw_order)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return steps_per_epoch(len(self.split), self.batch_size)
+
+    def stream(self, start: int = 0, size: tuple[int, int] | None = None) -> Any:
+        """What to pass to `fit`, with `steps_per_epoch`. It begins at step `start`."""
+        return self._stream(lambda step: self.batch(step, size), start)
+
+    def batch(self, step: int, size: tuple[int, int] | None = None) -> Batch:
+        epoch, position = divmod(step, self.steps_per_epoch)
+        rows = self._order(epoch)[position][self._share]
+        random = np.random.default_rng([self.seed, _DRAWS, step])
+        draws = random.random((self.batch_size, DRAWS))[self._share]
+        rule = replace(self.rule, size=size or self.rule.size)
+        images = np.empty((len(rows), *rule.size, 3), np.uint8)
+        for place, (row, drawn) in enumerate(zip(rows.tolist(), draws.tolist(), strict=True)):
+            images[place] = self._vary(self._picture(row), rule, drawn)
+        if self.flip:
+            pixels, mirrored = images.view("V3"), draws[:, -1] < 0.5  # whole pixels move faster than bytes
+            pixels[mirrored] = pixels[mirrored, :, ::-1]
+        targets = self._targets(rows)
+        if not self.mixup:
+            return images, targets
+        # Neighbours mix, so that no process needs another's pictures.
+        partners = np.minimum(np.arange(len(rows)) ^ 1, len(rows) - 1)
+        own = random.beta(self.mixup, self.mixup, self.batch_size)[self._share].astype(np.float32)
+        own = np.maximum(own, 1 - own)[:, None]
+        flat = images.reshape(len(rows), -1)
+        mixed = (own * flat + (1 - own) * flat[partners] + 0.5).astype(np.uint8).reshape(images.shape)
+        return mixed, own * targets + (1 - own) * targets[partners]
+
+    def _draw_order(self, epoch: int) -> np.ndarray:
+        random = np.random.default_rng([self.seed, _ORDER, epoch])
+        order = random.permutation(len(self.split))
+        if self.balance:
+            # Evenly spaced draws take each picture as often as its weight says, give or take one.
+            ends = np.cumsum(balancing_weights(self.split.labels, self.balance)[order])
+            spots = (np.arange(len(order)) + random.random()) * ends[-1] / len(order)
+            order = random.permutation(order[np.searchsorted(ends, spots)])
+        return np.resize(order, (self.steps_per_epoch, self.batch_size))
+
+
+@dataclass(eq=False)
+class ValidationBatches(_Batches):
+    """`(pictures, targets, weights)` under the resize rule. Weights of zero fill up the last batch."""
+
+    def __post_init__(self) -> None:
+        self._picture = self.cache.over(self.split, lambda source: load_image(source, self.rule))
+
+    @property
+    def steps(self) -> int:
+        return -(-len(self.split) // self.batch_size)
+
+    def stream(self) -> Any:
+        """What to pass to `fit` as `validation_data`, with `validation_steps`."""
+        return self._stream(self.batch, 0)
+
+    def batch(self, step: int) -> Batch:
+        places = (step % self.steps * self.batch_size + np.arange(self.batch_size))[self._share]
+        rows = places % len(self.split)
+        images = np.stack([self._picture(row) for row in rows.tolist()])
+        return images, self._targets(rows), (places < len(self.split)).astype(np.float32)
+
+
+def steps_per_epoch(pictures: int, batch_size: int) -> int:
+    return max(pictures // batch_size, 1)
+
+
+def balancing_weights(labels: np.ndarray, balance: float) -> np.ndarray:
+    weights = np.bincount(labels)[labels] ** -float(balance)
+    return weights / weights.mean()

@@ -1,0 +1,50 @@
+"""All that a run needs to carry on, in one file, so that it is always of one moment."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from keras_resnet.errors import InputError
+from keras_resnet.files import atomic
+
+
+def _variables(model: keras.Model) -> dict[str, keras.Variable]:
+    # `variables` also holds the random state of stochastic depth.
+    groups = {"model": model.variables, "optimizer": model.optimizer.variables}
+    return {f"{group}/{place}": v for group, variables in groups.items() for place, v in enumerate(variables)}
+
+
+def values_of(variables: list[keras.Variable]) -> list[np.ndarray]:
+    if keras.backend.backend() != "jax":
+        return [np.array(variable.numpy()) for variable in variables]
+    import jax
+
+    # Each device holds a whole copy, and one request for all of them is much faster than one each.
+    return jax.device_get([variable.value.addressable_data(0) for variable in variables])
+
+
+def save_checkpoint(path: Path, model: keras.Model, state: dict[str, Any]) -> None:
+    variables = _variables(model)
+    tensors = dict(zip(variables, values_of(list(variables.values())), strict=True))
+    with atomic(path) as draft:
+        draft.write_bytes(safetensors.numpy.save(tensors, {"state": json.dumps(state)}))
+
+
+def load_checkpoint(path: Path, model: keras.Model) -> dict[str, Any]:
+    variables = _variables(model)
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            if set(file.keys()) != variables.keys():
+                raise ValueError("it was written for another back end or kind of device")
+            for name, variable in variables.items():
+                variable.assign(file.get_tensor(name))
+            return json.loads(file.metadata()["state"])
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise InputError(
+            f"cannot resume from {path}: {error}; choose another folder to start again"
+        ) from error

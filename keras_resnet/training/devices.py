@@ -1,0 +1,91 @@
+"""Where training runs: the CPU, one GPU or several, or several machines."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from keras_resnet.errors import InputError
+
+_CLUSTER = "KERAS_DISTRIBUTION_NUM_PROCESSES"  # one of the variables of `keras.distribution.initialize`
+
+
+@dataclass(frozen=True)
+class Devices:
+    kind: str  # "cpu", "gpu" or "tpu"
+    count: int  # over all processes
+    precision: str  # the fastest dtype policy that is safe here
+    scope: Callable[[], AbstractContextManager[Any]] = nullcontext
+    jit_compile: bool = True
+    process: int = 0
+    processes: int = 1
+
+    @property
+    def writes(self) -> bool:
+        return self.process == 0
+
+    def agree(self, value: Any) -> Any:
+        """The first process's arrays, in every process."""
+        if self.processes == 1:
+            return value
+        from jax.experimental.multihost_utils import broadcast_one_to_all
+
+        return broadcast_one_to_all(value)
+
+
+def find_devices() -> Devices:
+    """Every device of the best kind that the back end sees."""
+    if "tensorflow" not in sys.modules:
+        # TensorFlow's faster CPU kernels, which it turns on unasked only for some processors.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    import keras
+
+    backend = keras.backend.backend()
+    if backend not in ("tensorflow", "jax"):
+        raise InputError(f"training does not run on Keras's {backend} back end; set KERAS_BACKEND=tensorflow")
+    return _tensorflow() if backend == "tensorflow" else _jax()
+
+
+def _gpu_precision(compute_capability: int) -> str:
+    return "mixed_bfloat16" if compute_capability >= 8 else "mixed_float16"
+
+
+def _tensorflow() -> Devices:
+    import tensorflow as tf
+
+    if int(os.environ.get(_CLUSTER, 1)) > 1:
+        raise InputError("Keras cannot fit across machines on TensorFlow; set KERAS_BACKEND=jax")
+    kind, precision = "cpu", "float32"
+    if gpus := tf.config.get_visible_devices("GPU"):
+        details = tf.config.experimental.get_device_details(gpus[0])
+        kind, precision = "gpu", _gpu_precision(details.get("compute_capability", (0,))[0])
+    devices = tf.config.list_logical_devices(kind.upper())
+    if len(devices) == 1:
+        return Devices(kind, 1, precision, jit_compile=kind == "gpu")
+    # XLA cannot compile Keras's step under a strategy.
+    return Devices(kind, len(devices), precision, tf.distribute.MirroredStrategy(devices).scope, False)
+
+
+def _jax() -> Devices:
+    import jax
+    import keras
+
+    if _CLUSTER in os.environ and not jax.distributed.is_initialized():
+        keras.distribution.initialize()
+    devices = jax.devices()
+    kind = devices[0].platform
+    capability = (
+        int(str(getattr(devices[0], "compute_capability", 8)).partition(".")[0]) if kind == "gpu" else 8
+    )
+    precision = "float32" if kind == "cpu" else _gpu_precision(capability)
+    if len(devices) == 1:
+        return Devices(kind, 1, precision)
+
+    @contextmanager
+    def scope() -> Iterator[None]:
+        with keras.distribution.DataParallel(devices=devices, auto_shard_dataset=False).scope():
+            yield
+
+    return Devices(kind, len(devices), precision, scope, True, jax.process_index(), jax.process_count())

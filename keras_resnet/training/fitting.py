@@ -1,0 +1,156 @@
+"""Carry out a plan through `model.fit`, from the start or from the run's checkpoint."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_resnet.builders import ResNet, freeze
+from keras_resnet.card import Card, save_model
+from keras_resnet.data.batches import PictureCache, TrainingBatches, ValidationBatches
+from keras_resnet.data.images import load_batches
+from keras_resnet.data.splits import Dataset, Split
+from keras_resnet.errors import InputError
+from keras_resnet.inference.sources import RUN_MODEL
+from keras_resnet.models.layers import HEAD
+from keras_resnet.progress import say
+from keras_resnet.training.devices import Devices
+from keras_resnet.training.fused import fuse_norms
+from keras_resnet.training.keeper import Keeper, ProgressBar, Standing
+from keras_resnet.training.optimizers import compile_model
+from keras_resnet.training.plan import Plan
+from keras_resnet.training.probe import evenly, fit_head, head_scores, pooled_features
+from keras_resnet.training.run import Run
+
+PROBE_PICTURES = 2000  # enough for a classifier that only has to start fine-tuning off
+
+
+class Fitting:
+    """Two models of one network: `product` is the float32 one that is saved, and a twin of it is trained."""
+
+    def __init__(
+        self, run: Run, plan: Plan, data: Dataset, card: Card, devices: Devices, tensorboard: bool
+    ) -> None:
+        self.run, self.plan, self.data, self.card, self.devices = run, plan, data, card, devices
+        self.recipe = plan.recipe
+        self.watched = data.splits.get("val") or data.splits.get("test")
+        self.loggers = [_tensorboard(run)] if tensorboard and devices.writes else []
+        keras.utils.set_random_seed(plan.seed)
+        self._mean = _mean_picture(data.train, card) if self.recipe.pixel_mean else None
+        norm = "group" if self.recipe.norm == "group" else "batch"
+        self.product = self._build(input_shape=(*plan.rule.size, 3), norm=norm)
+        self.is_best = False  # whether `product` holds the weights of the run's model file
+
+    def _build(self, **options: Any) -> keras.Model:
+        classes = len(self.card.labels)
+        return ResNet(self.plan.spec, weights=self.plan.weights, classes=classes, mean=self._mean, **options)
+
+    def keep(self, weights: list[np.ndarray]) -> None:
+        self.product.set_weights(weights)
+        save_model(self.product, self.run.path / RUN_MODEL, self.card)
+        self.is_best = True
+
+    def probe(self, pictures: Split) -> dict[str, float]:
+        features = pooled_features(self.product, pictures, self.plan.rule)
+        head = fit_head(features, pictures.labels, self.recipe.balance)
+        self.product.get_layer(HEAD).set_weights(head)
+        return scores_of(head_scores(head, features), pictures.labels)
+
+    def fit(self) -> Standing:
+        if not self.plan.steps:
+            return self._probe_only()
+        resuming = self.run.checkpoint.exists()
+        if self.devices.agree(resuming) != resuming:
+            raise InputError(f"{self.run} is not the same folder on every machine; put it on a shared disk")
+        probed = None
+        if self.recipe.probe_first and not resuming:
+            probed = self.probe(evenly(self.data.train, PROBE_PICTURES, self.plan.seed))
+        weights = self.devices.agree(self.product.get_weights())
+        training, validation = self._batches()
+        with self.devices.scope():
+            model, keeper = self._trainee(weights)
+            if resuming:
+                keeper.resume()
+                say(f"Resuming after epoch {keeper.standing.epoch} of {self.plan.epochs}.")
+            if probed and validation:
+                scores = model.evaluate(
+                    validation.stream(), steps=validation.steps, verbose=0, return_dict=True
+                )
+                keeper.record(
+                    0, probed | {"val_loss": scores["cross_entropy"], "val_accuracy": scores["accuracy"]}
+                )
+            progress = ProgressBar(self.plan)
+            with progress.bar:
+                for phase in self.plan.phases(keeper.standing.epoch):
+                    model.fit(
+                        training.stream(phase.epochs.start * self.plan.steps_per_epoch, phase.size),
+                        initial_epoch=phase.epochs.start,
+                        epochs=phase.epochs.stop,
+                        steps_per_epoch=phase.steps_per_epoch,
+                        validation_data=validation and validation.stream(),
+                        validation_steps=validation and validation.steps,
+                        callbacks=[*keeper.schedules, progress, keeper, *self.loggers],
+                        shuffle=False,
+                        verbose=0,
+                    )
+        return keeper.standing
+
+    def _probe_only(self) -> Standing:
+        standing = Standing(best_epoch=0)
+        if self.devices.writes:
+            standing.history.append({"epoch": 0, "step": 0, **self.probe(self.data.train)})
+            self.run.write_history(standing.history)
+            self.keep(self.product.get_weights())
+        return standing
+
+    def _trainee(self, weights: list[np.ndarray]) -> tuple[keras.Model, Keeper]:
+        plan, recipe, devices = self.plan, self.recipe, self.devices
+        sizes = {phase.size for phase in plan.phases()}
+        model = self._build(
+            input_shape=(*plan.rule.size, 3) if len(sizes) == 1 else (None, None, 3),
+            norm=recipe.norm,
+            classifier_activation=None,
+            dtype=devices.precision if recipe.precision == "auto" else recipe.precision,
+        )
+        model.set_weights(weights)
+        if recipe.trained_stages is not None and recipe.trained_stages <= len(plan.spec.blocks):
+            freeze(model, len(plan.spec.blocks) - recipe.trained_stages)
+        if not devices.jit_compile:
+            fuse_norms(model)
+        options = {"steps": plan.steps, "depth": plan.spec.depth, "jit_compile": devices.jit_compile}
+        schedules = compile_model(model, recipe, plan.steps_per_epoch, **options)  # type: ignore[arg-type]
+        model.optimizer.build(model.trainable_variables)
+        keeper = Keeper(self.run, plan, schedules, self.keep, "val" in self.data.splits, devices.writes)
+        keeper.set_model(model)
+        return model, keeper
+
+    def _batches(self) -> tuple[TrainingBatches, ValidationBatches | None]:
+        recipe, devices = self.recipe, self.devices
+        shape = len(self.card.labels), self.plan.rule, recipe.batch_size
+        shared: dict[str, Any] = {"process": devices.process, "processes": devices.processes}
+        shared["cache"] = PictureCache(recipe.cache_mb)
+        chance = recipe.augment, recipe.flip, recipe.mixup, recipe.balance, self.plan.seed
+        training = TrainingBatches(self.data.train, *shape, *chance, **shared)
+        return training, ValidationBatches(self.watched, *shape, **shared) if self.watched else None
+
+
+def scores_of(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    of_truth = probabilities[np.arange(len(labels)), labels]
+    return {
+        "loss": float(-np.log(np.maximum(of_truth, 1e-30)).mean()),
+        "accuracy": float((probabilities.argmax(1) == labels).mean()),
+    }
+
+
+def _mean_picture(pictures: Split, card: Card) -> np.ndarray:
+    total = sum(batch.sum(0, dtype=np.int64) for batch in load_batches(pictures.sources, card.resize, 256))
+    return np.asarray(total) / (255 * len(pictures))
+
+
+def _tensorboard(run: Run) -> keras.callbacks.Callback:
+    if not find_spec("tensorboard"):
+        raise InputError(
+            "TensorBoard does not come with TensorFlow; install it with `pip install tensorboard`"
+        )
+    return keras.callbacks.TensorBoard(str(run.path / "tensorboard"), write_graph=False)

@@ -1,0 +1,123 @@
+"""The callbacks that look after a run while `fit` goes on."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+
+import keras
+import numpy as np
+
+from keras_resnet.errors import KerasResNetError
+from keras_resnet.progress import progress_bar, say
+from keras_resnet.training.callbacks import Logs, StepDecay
+from keras_resnet.training.checkpoint import load_checkpoint, save_checkpoint, values_of
+from keras_resnet.training.plan import Plan
+from keras_resnet.training.run import History, Run
+
+_LOSS_CHECK = 200  # steps between looks at the loss within an epoch
+
+
+class Diverged(KerasResNetError):
+    """The loss or the weights stopped being numbers."""
+
+
+@dataclass
+class Standing:
+    epoch: int = 0  # how many are done
+    best_epoch: int | None = None
+    best_score: float = 0.0
+    history: History = field(default_factory=list)
+
+
+class Keeper(keras.callbacks.Callback):
+    """After each epoch, saves the checkpoint, the history and, through `keep`, the model if it is the best.
+
+    Only validation pictures choose (`choosing`). Without them the last epoch is the one to keep.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        plan: Plan,
+        schedules: list[StepDecay],
+        keep: Callable[[list[np.ndarray]], None],
+        choosing: bool,
+        writes: bool,
+    ) -> None:
+        super().__init__()
+        self.run, self.plan, self.schedules, self.keep = run, plan, schedules, keep
+        self.choosing, self.writes = choosing, writes
+        self.standing = Standing()
+        self._since = time.monotonic()
+
+    def resume(self) -> None:
+        state = load_checkpoint(self.run.checkpoint, self.model)
+        self.standing = Standing(**state["standing"])
+        for schedule, stored in zip(self.schedules, state["schedules"], strict=True):
+            schedule.set_state(stored)
+        self._write_what_follows()
+
+    def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        if batch and batch % _LOSS_CHECK == 0:
+            self._check(math.isfinite(self.model.get_metrics_result()["loss"]))
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        logs = logs or {}
+        self._check(all(map(math.isfinite, logs.values())))
+        self._check(all(np.isfinite(values).all() for values in values_of(self.model.weights)))
+        # The history's loss leaves out smoothing and the penalty on the weights, so recipes compare.
+        row = {
+            name.replace("cross_entropy", "loss"): float(v) for name, v in logs.items() if "loss" not in name
+        }
+        row.setdefault("learning_rate", float(self.model.optimizer.learning_rate))
+        self.record(epoch + 1, row)
+
+    def record(self, epoch: int, scores: dict[str, float]) -> None:
+        standing, now = self.standing, time.monotonic()
+        seconds = now - self._since + (standing.history[-1]["seconds"] if standing.history else 0)
+        step = min(epoch * self.plan.steps_per_epoch, self.plan.steps)
+        rounded = {name: float(f"{value:.6g}") for name, value in scores.items()}
+        standing.history.append({"epoch": epoch, "step": step, **rounded, "seconds": round(seconds, 1)})
+        standing.epoch, self._since = epoch, now
+        # A tie goes to the later epoch, which has had more training.
+        if scores["val_accuracy"] >= standing.best_score if self.choosing else epoch == self.plan.epochs:
+            standing.best_epoch, standing.best_score = epoch, scores.get("val_accuracy", 0.0)
+        if self.writes:
+            schedules = [schedule.get_state() for schedule in self.schedules]
+            save_checkpoint(
+                self.run.checkpoint, self.model, {"standing": asdict(standing), "schedules": schedules}
+            )
+            shown = [f"{n} {scores[n]:.4f}" for n in ("loss", "accuracy", "val_accuracy") if n in scores]
+            say(f"Epoch {epoch}/{self.plan.epochs}  {'  '.join(shown)}  {seconds:.0f} s")
+        self._write_what_follows()
+
+    def _write_what_follows(self) -> None:
+        """These follow from the checkpoint, so resuming writes them again in case a kill came between."""
+        if self.writes:
+            self.run.write_history(self.standing.history)
+            if self.standing.best_epoch == self.standing.epoch:
+                self.keep(values_of(self.model.weights))
+
+    def _check(self, finite: bool) -> None:
+        if not finite:
+            kept = f"{self.run} keeps the state before it" if self.standing.history else "nothing was saved"
+            raise Diverged(
+                f"the loss turned NaN in epoch {self.standing.epoch + 1}, and {kept}; "
+                "start a new run with a lower learning_rate"
+            )
+
+
+class ProgressBar(keras.callbacks.Callback):
+    """One bar for the whole run. Keras's own writes to standard output, and waits for each step's loss."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self.bar, self.plan = progress_bar(), plan
+        self._task = self.bar.add_task("Training", total=plan.steps)
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self._first_step = epoch * self.plan.steps_per_epoch
+
+    def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        self.bar.update(self._task, completed=self._first_step + batch)

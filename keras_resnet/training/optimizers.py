@@ -1,0 +1,78 @@
+"""A recipe's optimizer, schedule, weight decay and loss."""
+
+import math
+from typing import Any
+
+import keras
+
+from keras_resnet.errors import InputError
+from keras_resnet.inference.heads import ends_in_logits
+from keras_resnet.training.callbacks import StepDecay
+from keras_resnet.training.recipes import Recipe, get_recipe
+
+
+def compile_model(
+    model: keras.Model,
+    recipe: str | Recipe,
+    steps_per_epoch: int,
+    *,
+    steps: int | None = None,
+    depth: int = 0,
+    jit_compile: bool | str = "auto",
+) -> list[StepDecay]:
+    """Compile `model` for one-hot targets as the recipe says, and return the callbacks that `fit` needs.
+
+    `steps` is the run's length, by default the recipe's. `depth` decides on the slow start of deep networks.
+    """
+    recipe = get_recipe(recipe)
+    steps = steps or recipe.steps or (recipe.epochs or 0) * steps_per_epoch
+    if not steps:
+        raise InputError(f"the recipe {recipe.name} has no steps for fit to take")
+    rate, callbacks = _schedule(recipe, steps, steps_per_epoch, depth)
+    optimizer = _optimizer(model, recipe, rate)
+    if any(layer.compute_dtype == "float16" for layer in model.layers):
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+    logits = ends_in_logits(model)
+    model.compile(
+        optimizer,
+        keras.losses.CategoricalCrossentropy(from_logits=logits, label_smoothing=recipe.label_smoothing),
+        weighted_metrics=[
+            keras.metrics.CategoricalAccuracy("accuracy"),
+            keras.metrics.CategoricalCrossentropy("cross_entropy", from_logits=logits),
+        ],
+        jit_compile=jit_compile,
+    )
+    return callbacks
+
+
+def _schedule(recipe: Recipe, steps: int, steps_per_epoch: int, depth: int) -> tuple[Any, list[StepDecay]]:
+    rate, warmup = float(recipe.learning_rate), math.ceil(recipe.warmup * steps)
+    if recipe.schedule == "cosine":
+        start, peak = (rate / warmup, rate) if warmup else (rate, None)
+        cosine = keras.optimizers.schedules.CosineDecay
+        return cosine(start, max(steps - warmup, 1), warmup_target=peak, warmup_steps=warmup), []
+    on_plateau = recipe.schedule == "plateau"
+    decay = StepDecay(
+        [] if on_plateau else [max(round(point * steps), 1) for point in recipe.decay_at],
+        recipe.decay_factor,
+        patience=math.ceil(recipe.patience * steps / steps_per_epoch) if on_plateau else None,
+        warmup=warmup,
+        slow_start=recipe.slow_start_depth is not None and depth >= recipe.slow_start_depth,
+        initial_rate=rate,
+    )
+    return rate, [decay]
+
+
+def _optimizer(model: keras.Model, recipe: Recipe, rate: Any) -> keras.Optimizer:
+    def decays(weight: keras.Variable) -> bool:
+        return recipe.decay_norms_and_biases or len(weight.shape) > 1
+
+    if recipe.optimizer == "adamw":
+        adamw = keras.optimizers.AdamW(rate, weight_decay=recipe.weight_decay, beta_1=recipe.momentum)
+        adamw.exclude_from_weight_decay([w for w in model.trainable_weights if not decays(w)])
+        return adamw
+    # The paper's decay is part of the gradient, and so of the momentum; SGD's own `weight_decay` is not.
+    penalty = keras.regularizers.L2(recipe.weight_decay / 2)
+    for weight in filter(decays, model.trainable_weights):
+        weight.regularizer = penalty
+    return keras.optimizers.SGD(rate, momentum=float(recipe.momentum), nesterov=recipe.nesterov)

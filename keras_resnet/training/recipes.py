@@ -1,0 +1,193 @@
+"""Recipes, as data. Any field can be overridden."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any
+
+from keras_resnet.data.augment import AUGMENTATIONS
+from keras_resnet.errors import InputError
+from keras_resnet.models.spec import check_choice
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train. docs/training.md describes each field."""
+
+    name: str
+    model: str = "resnet18"
+    pretrained: bool = False
+    # Length
+    epochs: int | None = None
+    steps: int | None = None
+    min_steps: int = 0
+    batch_size: int = 128
+    batch_per_device: bool = False
+    # Update
+    optimizer: str = "sgd"
+    learning_rate: float = 0.1
+    momentum: float = 0.9
+    nesterov: bool = False
+    weight_decay: float = 1e-4
+    decay_norms_and_biases: bool = True
+    label_smoothing: float = 0.0
+    # Schedule. Its points are fractions of the run, so they move when the run is shortened.
+    schedule: str = "step"
+    decay_at: tuple[float, ...] = (0.5, 0.75)
+    decay_factor: float = 0.1
+    patience: float = 0.04
+    warmup: float = 0.0
+    slow_start_depth: int | None = None
+    # Pictures
+    image_size: int | None = None
+    early_scale: float = 1.0
+    early_share: float = 0.0
+    augment: str = "auto"
+    flip: bool = True
+    mixup: float = 0.0
+    balance: float = 0.0
+    val_share: float = 0.0
+    test_crops: int = 1
+    cache_mb: int = 512
+    # Network
+    pixel_mean: bool = False
+    zero_gamma: bool = False
+    probe_first: bool = False
+    trained_stages: int | None = None
+    norm: str = "batch"
+    precision: str = "auto"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.decay_at, tuple):
+            points = self.decay_at if isinstance(self.decay_at, list) else [self.decay_at]
+            object.__setattr__(self, "decay_at", tuple(points))
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name in _CHOICES:
+                check_choice(field.name, value, _CHOICES[field.name])
+            elif field.type is bool:
+                check_choice(field.name, value, (True, False))
+            elif field.type is not str and not (value is None and field.default is None):
+                _check_number(field.name, value, whole=field.type in (int, int | None))
+        if (self.epochs is None) == (self.steps is None):
+            raise InputError("give the run's length as epochs or as steps, one of the two")
+        if self.epochs == 0 and not self.probe_first:
+            raise InputError("epochs=0 would train nothing; give 1 or more")
+
+    def override(self, **changes: Any) -> "Recipe":
+        """A new length replaces the old one, and a new batch size scales the rate and the steps with it."""
+        known = [field.name for field in fields(self)]
+        for name in changes.keys() - set(known):
+            near = get_close_matches(name, known, n=1)
+            hint = f"did you mean {near[0]}?" if near else f"it has {', '.join(known)}"
+            raise InputError(f"a recipe has no field {name!r}; {hint}")
+        implied: dict[str, Any] = {}
+        if "batch_size" in changes:
+            _check_number("batch_size", changes["batch_size"], whole=True)
+            growth = changes["batch_size"] / self.batch_size
+            implied["learning_rate"] = self.learning_rate * growth ** (1 if self.optimizer == "sgd" else 0.5)
+            implied["steps"] = self.steps and max(round(self.steps / growth), 1)
+            implied["batch_per_device"] = False
+        if changes.keys() & {"epochs", "steps"}:
+            implied |= {"epochs": None, "steps": None, "min_steps": 0}
+        return replace(self, **implied | changes)
+
+
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "optimizer": ("sgd", "adamw"),
+    "schedule": ("step", "plateau", "cosine"),
+    "augment": ("auto", *AUGMENTATIONS),
+    "test_crops": (1, 10),
+    "norm": ("batch", "frozen", "sync", "group"),
+    "precision": ("auto", "float32", "mixed_bfloat16", "mixed_float16"),
+}
+_POSITIVE = {"steps", "batch_size", "learning_rate", "image_size", "early_scale", "decay_factor", "patience"}
+_UNBOUNDED = {"learning_rate", "weight_decay", "mixup"}
+
+
+def _check_number(name: str, value: Any, whole: bool) -> None:
+    for number in value if name == "decay_at" else [value]:
+        most = float("inf") if whole or name in _UNBOUNDED else 0.5 if name == "val_share" else 1
+        fits = isinstance(number, Integral if whole else Real) and not isinstance(number, bool)
+        if not fits or not 0 <= number <= most or (number == 0 and name in _POSITIVE):
+            kind = "a whole number" if whole else "a number"
+            least = "above 0" if name in _POSITIVE else "from 0"
+            raise InputError(
+                f"{name}={value!r} must be {kind} {least}" + (f" to {most}" if most <= 1 else "")
+            )
+
+
+_FINETUNE = Recipe(
+    "finetune",
+    pretrained=True,
+    epochs=6,
+    min_steps=60,
+    batch_size=32,
+    batch_per_device=True,
+    optimizer="adamw",
+    learning_rate=1e-3,
+    weight_decay=0.01,
+    decay_norms_and_biases=False,
+    label_smoothing=0.1,
+    schedule="cosine",
+    warmup=0.1,
+    early_scale=0.72,
+    early_share=0.67,
+    augment="gentle_crop",
+    balance=1.0,
+    val_share=0.1,
+    probe_first=True,
+    trained_stages=2,
+)
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        _FINETUNE,
+        _FINETUNE.override(name="probe", epochs=0, trained_stages=0, val_share=0.0),
+        Recipe(
+            "cifar",
+            model="resnet20",
+            steps=64_000,
+            slow_start_depth=110,
+            image_size=32,
+            augment="pad_crop",
+            pixel_mean=True,
+        ),
+        Recipe(
+            "imagenet",
+            model="resnet50",
+            steps=600_000,
+            batch_size=256,
+            schedule="plateau",
+            decay_at=(0.3, 0.6, 0.9),
+            image_size=224,
+            augment="scale_jitter",
+            val_share=0.02,
+            test_crops=10,
+        ),
+        Recipe(
+            "tricks",
+            model="resnet50d",
+            epochs=200,
+            batch_size=128,
+            batch_per_device=True,
+            learning_rate=0.05,
+            nesterov=True,
+            decay_norms_and_biases=False,
+            label_smoothing=0.1,
+            schedule="cosine",
+            warmup=0.025,
+            mixup=0.2,
+            zero_gamma=True,
+        ),
+    )
+}
+
+
+def get_recipe(recipe: "str | Recipe", changes: Mapping[str, Any] | None = None) -> Recipe:
+    if not isinstance(recipe, Recipe):
+        check_choice("recipe", recipe, RECIPES)
+        recipe = RECIPES[recipe]
+    return recipe.override(**changes or {})

@@ -1,0 +1,138 @@
+"""The run folder: what it holds, who may write it, and whether a command may carry on in it."""
+
+import csv
+import io
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from keras_resnet.errors import InputError
+from keras_resnet.files import PARTIAL_PREFIX, write_json, write_text
+from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD, load_keras
+
+FORMAT_VERSION = 1
+HISTORY_COLUMNS = (
+    "epoch",
+    "step",
+    "learning_rate",
+    "loss",
+    "accuracy",
+    "val_loss",
+    "val_accuracy",
+    "seconds",
+)
+
+History = list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Run(os.PathLike[str]):
+    """A run folder. It can be passed wherever a model is asked for."""
+
+    path: Path
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", Path(self.path))
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The settings, what was found in the data and, once finished, the result."""
+        file = self.path / RUN_RECORD
+        try:
+            record = json.loads(file.read_bytes())
+            version = record["format_version"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{file} is damaged, or is not a run's record; choose another folder") from error
+        if version > FORMAT_VERSION:
+            raise InputError(f"{self} was written by a newer keras-resnet; upgrade the package to open it")
+        return record
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / RUN_RECORD).is_file() and "result" in self.record
+
+    @property
+    def labels(self) -> list[str]:
+        return self.record["data"]["classes"]
+
+    @property
+    def history(self) -> History:
+        with (self.path / "history.csv").open(newline="") as file:
+            return [
+                {name: json.loads(cell) for name, cell in row.items() if cell} for row in csv.DictReader(file)
+            ]
+
+    def load_model(self) -> Any:
+        return load_keras(self)[0]
+
+    def write_record(self, record: Mapping[str, Any]) -> None:
+        write_json(self.path / RUN_RECORD, {"format_version": FORMAT_VERSION, **record})
+
+    def write_history(self, history: History) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, HISTORY_COLUMNS, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(history)
+        write_text(self.path / "history.csv", text.getvalue())
+
+    def check_usable(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self} is a file; name a folder for the run")
+        visible = [entry for entry in self.path.glob("*") if not entry.name.startswith(".")]
+        if visible and not (self.path / RUN_RECORD).is_file():
+            raise InputError(f"{self} holds other files and is not a run; name a new or empty folder")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its process ends, however it ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"another process is writing {self}; wait for it or choose another folder"
+            ) from None
+        with held:
+            for leftover in self.path.glob(f"{PARTIAL_PREFIX}*"):
+                shutil.rmtree(leftover)
+            yield
+
+    def check_same(self, record: Mapping[str, Any]) -> None:
+        """Refuse to mix this record's run with a different one that has something to lose."""
+        if not (self.checkpoint.exists() or (self.path / RUN_MODEL).exists() or self.finished):
+            return
+        stored, asked = _comparable(self.record), _comparable(json.loads(json.dumps(record)))
+        if changed := [name for name in asked if stored.get(name) != asked[name]]:
+            said = [
+                f"{name} was {stored.get(name)}, is {asked[name]}" for name in changed if name != "content"
+            ]
+            if "content" in changed and "seed" not in changed:
+                said.append("the pictures or their classes have changed")
+            state = "a finished" if self.finished else "an unfinished"
+            raise InputError(
+                f"{self} holds {state} run that differs: {'; '.join(said)}. Choose another folder"
+            )
+
+
+def _comparable(record: Mapping[str, Any]) -> dict[str, Any]:
+    settings, data = dict(record["settings"]), record["data"]
+    flat = settings.pop("recipe") | settings.pop("network") | settings
+    del flat["cache_mb"]  # changes the speed alone
+    counts = {f"the number of {split} pictures": count for split, count in data["pictures"].items()}
+    return flat | counts | {"content": data["fingerprint"]}
