@@ -1,0 +1,108 @@
+"""keras-resnet export"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from keras_resnet.errors import InputError
+
+
+def export(
+    model: Annotated[str, typer.Argument(help="A catalog name, a run folder or a .keras file.")],
+    out: Annotated[Path, typer.Option(help="The folder to write to.")],
+    formats: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format", help="onnx, tflite or savedmodel; may be repeated.", show_default="all three"
+        ),
+    ] = None,
+    int8: Annotated[
+        str | None,
+        typer.Option(metavar="DATA", help="Add int8 files, calibrated and checked on these pictures."),
+    ] = None,
+    float16: Annotated[bool, typer.Option("--float16", help="Add files with float16 weights.")] = False,
+    size: Annotated[
+        str | None, typer.Option(metavar="N|HxW", help="The input size.", show_default="the model's")
+    ] = None,
+    batch: Annotated[
+        str | None,
+        typer.Option(metavar="N|dynamic", help="The batch size.", show_default="1 in TFLite, else dynamic"),
+    ] = None,
+    opset: Annotated[
+        int | None, typer.Option(help="The ONNX opset, from 13 to 18.", show_default="17")
+    ] = None,
+    labels: Annotated[Path | None, typer.Option(help="A text file with one class name a line.")] = None,
+    preprocess: Annotated[
+        str | None,
+        typer.Option(
+            help="For a model from elsewhere, what turns RGB 0-255 into its input: none, unit (0 to 1), "
+            "tf (-1 to 1), torch or caffe."
+        ),
+    ] = None,
+    calibration_pictures: Annotated[
+        int | None, typer.Option(help="How many pictures int8 calibrates on.", show_default="100")
+    ] = None,
+    min_accuracy_kept: Annotated[
+        float | None,
+        typer.Option(help="The share of float accuracy that int8 must keep.", show_default="0.99"),
+    ] = None,
+    min_agreement: Annotated[
+        float | None,
+        typer.Option(
+            help="With unlabelled pictures, how often int8 must give the float label.", show_default="0.97"
+        ),
+    ] = None,
+) -> None:
+    """Write ONNX, TFLite and SavedModel files, each checked in its own runtime."""
+    from keras_resnet.export import to_folder
+
+    given = {
+        "formats": formats or None,
+        "size": size and _size(size),
+        "batch": int(batch) if batch and batch.isdecimal() else batch,
+        "opset": opset,
+        "labels": labels and _lines(labels),
+        "preprocess": preprocess,
+        "calibration_pictures": calibration_pictures,
+        "min_accuracy_kept": min_accuracy_kept,
+        "min_agreement": min_agreement,
+    }
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    _print(to_folder(model, out, int8=int8, float16=float16, **options).files)
+
+
+def _size(text: str) -> int | tuple[int, ...]:
+    sides = text.lower().split("x")
+    if len(sides) > 2 or not all(side.isdecimal() for side in sides):
+        raise InputError(f"--size must look like 224 or 224x320, not {text!r}")
+    return tuple(map(int, sides)) if len(sides) == 2 else int(text)
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        return path.read_text(encoding="utf-8-sig").strip("\n").split("\n")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; give a file with one class name a line") from error
+
+
+def _print(files: Any) -> None:
+    def percent(share: float | None) -> str:
+        return "-" if share is None else f"{share:.1%}"
+
+    row = "{:<20} {:>7} {:>8} {:>9} {:>10} {:>8} {:>8} {:>9}"
+    typer.echo(row.format("file", "MB", "accuracy", "agreement", "difference", "pictures", "ms", "operators"))
+    for file in files:
+        shares = percent(file.accuracy), percent(file.agreement)
+        figures = f"{file.max_difference:.1e}", file.pictures, f"{file.latency_ms:.1f}"
+        typer.echo(
+            row.format(
+                file.path.name, f"{file.bytes / 1e6:.2f}", *shares, *figures, sum(file.operators.values())
+            )
+        )
+    for file in files:
+        if file.method:
+            kinds = ", ".join(f"{count} {name}" for name, count in file.operators.items())
+            typer.echo(
+                f"{file.path.name}: calibrated on {file.calibration_pictures} other pictures, with {file.method}; {kinds}"
+            )

@@ -1,0 +1,97 @@
+"""Run a graph with TensorFlow operators: on arrays to calibrate, and on symbols to write a format."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_resnet.export.graph import INPUT, NO_PADS, Graph, Node, Window
+
+
+class Executor:
+    """Each format overrides the few operators that its converter wants spelled differently."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._held: dict[str, tuple[Any, Any]] = {}
+
+    def __call__(self, image: Any, watch: Callable[[Node, Any], None] | None = None) -> dict[str, Any]:
+        uses = Counter(source for node in self.graph.nodes.values() for source in node.sources)
+        uses.update(self.graph.outputs.values())
+        values: dict[str, Any] = {}
+        for node in self.graph.nodes.values():
+            inputs = [values[source] if isinstance(source, str) else source for source in node.inputs]
+            value = tf.cast(image, tf.float32) if node.name == INPUT else self.compute(node, inputs)
+            values[node.name] = self.quantise(node, value)
+            if watch:
+                watch(node, values[node.name])
+            uses.subtract(node.sources)
+            for source in node.sources:
+                if not uses[source]:
+                    values.pop(source, None)
+        return {name: values[end] for name, end in self.graph.outputs.items()}
+
+    def compute(self, node: Node, inputs: list[Any]) -> Any:
+        if node.op in ("conv", "dense", "affine", "max_pool", "hard_swish"):
+            value = getattr(self, node.op)(node, *inputs)
+        else:
+            assert node.call
+            value = node.call(inputs)
+        return getattr(tf.nn, node.activation)(value) if node.activation else value
+
+    def quantise(self, node: Node, value: Any) -> Any:
+        if not node.grid:
+            return value
+        return tf.quantization.fake_quant_with_min_max_args(value, node.grid.low, node.grid.high)
+
+    def weights(self, node: Node) -> tuple[Any, Any]:
+        assert node.weights
+        if node.name not in self._held:
+            self._held[node.name] = tf.constant(node.weights.kernel), tf.constant(node.weights.bias)
+        return self._held[node.name]
+
+    def padding(self, node: Node, x: Any) -> tuple[Any, Any]:
+        """The input, and the `padding` argument to go with it."""
+        window = node.window
+        if window.pads == NO_PADS:
+            return x, "VALID"
+        return x, "SAME" if window.pads == window.same_pads(x.shape) else explicit(window)
+
+    def conv(self, node: Node, x: Any) -> Any:
+        kernel, bias = self.weights(node)
+        x, padding = self.padding(node, x)
+        strides, dilations = ([1, *pair, 1] for pair in (node.window.strides, node.window.dilations))
+        if self.is_depthwise(node):
+            kernel = tf.reshape(kernel, (*kernel.shape[:2], x.shape[-1], -1))
+            y = tf.compat.v1.nn.depthwise_conv2d_native(x, kernel, strides, padding, dilations=dilations)
+        else:
+            y = tf.nn.conv2d(x, kernel, strides, padding, dilations=dilations)
+        return tf.nn.bias_add(y, bias)
+
+    def is_depthwise(self, node: Node) -> bool:
+        assert node.weights
+        # The depthwise kernel for CPUs passes over its `dilations` argument.
+        return node.weights.kernel.shape[2] == 1 < node.weights.groups and node.window.dilations == (1, 1)
+
+    def dense(self, node: Node, x: Any) -> Any:
+        kernel, bias = self.weights(node)
+        return tf.nn.bias_add(tf.matmul(x, tf.reshape(kernel, kernel.shape[2:])), bias)
+
+    def affine(self, node: Node, x: Any) -> Any:
+        assert node.weights
+        scale, shift = node.weights.kernel.ravel(), node.weights.bias
+        x = x if np.all(scale == 1) else x * scale
+        return x + shift if shift.any() else x
+
+    def max_pool(self, node: Node, x: Any) -> Any:
+        x, padding = self.padding(node, x)
+        return tf.nn.max_pool2d(x, node.window.size, node.window.strides, padding)
+
+    def hard_swish(self, node: Node, x: Any) -> Any:
+        return x * tf.nn.relu6(x + 3.0) * (1 / 6)
+
+
+def explicit(window: Window) -> list[list[int]]:
+    return [[0, 0], *map(list, window.pads), [0, 0]]

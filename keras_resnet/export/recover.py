@@ -1,0 +1,77 @@
+"""Ever more careful int8 graphs, to be tried until one is accurate enough."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from keras_resnet.export.calibrate import BATCH, calibrate
+from keras_resnet.export.execute import Executor
+from keras_resnet.export.graph import Graph
+from keras_resnet.export.quantise import Quantised, has_own_range, quantise
+from keras_resnet.progress import track
+
+# The strength of equalisation, and the share of pictures whose peak is clipped.
+USUAL = (0.5, 0.0)
+OTHERS = ((0.5, 0.2), (0.9, 0.05), (0.0, 0.05))
+WIDE_SHARES = (0.05, 0.15, 0.3, 0.5)  # with more in float, the file would be int8 only in name
+
+
+@dataclass(frozen=True)
+class Attempt:
+    graph: Graph
+    method: str
+    wide: tuple[str, ...] = ()
+
+
+class Quantiser:
+    """Chooses by the calibration pictures alone, and does each piece of work once for all formats."""
+
+    def __init__(self, graph: Graph, images: np.ndarray) -> None:
+        self._graph, self._images = graph, images
+        self._statistics = calibrate(graph, images)
+        self._usual = quantise(graph, self._statistics, *USUAL)
+
+    def attempts(self, float_scores: bool) -> Iterator[Attempt]:
+        """`float_scores` leaves the last step, from logits to probabilities, in float."""
+        (end,) = self._graph.outputs.values()
+        last = self._graph.before_reshapes(end)
+        scores = [last.name, self._graph.before_reshapes(last.sources[0]).name] if float_scores else []
+        yield Attempt(self._usual.widened(scores), "the usual ranges")
+        if self._best is not self._usual:
+            yield Attempt(self._best.widened(scores), "searched ranges")
+        ranked = [name for name in self._by_sensitivity if name not in scores]
+        for count in sorted({int(np.ceil(share * len(ranked))) for share in WIDE_SHARES}):
+            method = f"the {count} most sensitive of {len(ranked)} tensors in float"
+            yield Attempt(self._best.widened([*scores, *ranked[:count]]), method, tuple(ranked[:count]))
+
+    @cached_property
+    def _best(self) -> Quantised:
+        images = self._images[: 4 * BATCH]
+        expected = _probabilities(self._graph, images)
+        others = (quantise(self._graph, self._statistics, *settings) for settings in OTHERS)
+        return min((self._usual, *others), key=lambda choice: _distance(choice.rounded, images, expected))
+
+    @cached_property
+    def _by_sensitivity(self) -> list[str]:
+        """Tensors by the harm done when each is the only one in int8, worst first."""
+        images = self._images[: 2 * BATCH]
+        expected = _probabilities(self._graph, images)
+        names = {node.name: None for node in self._graph.nodes.values() if has_own_range(node)}
+        harm = {
+            name: _distance(self._best.widened(names.keys() - {name}), images, expected)
+            for name in track(names, "Finding sensitive layers")
+        }
+        return sorted(harm, key=lambda name: -harm[name])
+
+
+def _probabilities(graph: Graph, images: np.ndarray) -> np.ndarray:
+    executor = Executor(graph)
+    batches = (images[start : start + BATCH] for start in range(0, len(images), BATCH))
+    return np.concatenate([scores for batch in batches for scores in executor(batch).values()])
+
+
+def _distance(graph: Graph, images: np.ndarray, expected: np.ndarray) -> float:
+    # Hellinger's distance, which stays finite where a probability is rounded to zero.
+    return float(np.square(np.sqrt(_probabilities(graph, images)) - np.sqrt(expected)).sum())

@@ -1,0 +1,53 @@
+"""What an export measured."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from keras_resnet.errors import KerasResNetError
+from keras_resnet.export.options import Format, Precision
+
+REPORT_FILE = "report.json"
+REPORT_VERSION = 1
+
+
+class ExportError(KerasResNetError):
+    """A file did not give the Keras model's answers, so it was not kept."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A file's answers beside those of the Keras model in float32."""
+
+    pictures: int
+    latency_ms: float  # on this machine, for one picture or for the file's fixed batch
+    max_difference: float  # in probability; for a backbone, as a share of its largest output
+    agreement: float | None  # the share of pictures that get the same label; None without real pictures
+    accuracy: float | None  # None without labelled pictures
+    float_accuracy: float | None
+
+
+@dataclass(frozen=True)
+class ExportedFile(Check):
+    path: Path
+    format: Format
+    precision: Precision
+    bytes: int
+    operators: dict[str, int]
+    calibration_pictures: int | None = None
+    method: str | None = None  # how an int8 file was made
+    float_tensors: tuple[str, ...] = ()  # those too sensitive for int8
+
+
+@dataclass(frozen=True)
+class Report:
+    model: str
+    input_shape: tuple[int, ...]
+    outputs: tuple[str, ...]
+    files: tuple[ExportedFile, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        files = {
+            file.path.name: {k: v for k, v in asdict(file).items() if k != "path"} for file in self.files
+        }
+        return {"format_version": REPORT_VERSION, **asdict(self), "files": files}
