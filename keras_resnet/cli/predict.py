@@ -18,13 +18,18 @@ def predict(
     images: Annotated[list[Path], typer.Argument(help="Pictures, or folders to search for them.")],
     top: Annotated[int, typer.Option(min=1, help="How many labels to give for each picture.")] = 5,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    cache: Annotated[
+        bool,
+        typer.Option(help="Run a catalog model from a cached ONNX copy. Without it, Keras can use a GPU."),
+    ] = True,
 ) -> None:
     """Label pictures."""
+    from keras_resnet.cli.catalog_cache import open_cached
     from keras_resnet.data.images import UnreadablePicture
     from keras_resnet.inference.classifier import Classifier
 
     files = [file for path in images for file in _pictures_at(path)]
-    classifier = Classifier.load(model)
+    classifier = Classifier(open_cached(model) if cache else model)
     failed = False
     for file, result in zip(files, classifier.stream(files), strict=True):
         if isinstance(result, UnreadablePicture):

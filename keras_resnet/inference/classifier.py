@@ -96,7 +96,7 @@ class Classifier:
                 return error
 
         per_batch = max(1, (self.runtime.shape[0] or self.runtime.best_batch) // crops)
-        decoded = ordered_map(decode, _as_many(pictures), ahead=max(2 * per_batch, 16))
+        decoded = ordered_map(decode, map(_settled, _as_many(pictures)), ahead=max(2 * per_batch, 16))
         while batch := list(islice(decoded, per_batch)):
             good = [views for views in batch if isinstance(views, np.ndarray)]
             rows = iter(self._run(np.concatenate(good)).reshape(len(good), crops, -1) if good else ())
@@ -140,6 +140,11 @@ def _as_many(pictures: Any) -> Iterable[Any]:
         array = np.asarray(pictures)
         return [array] if array.ndim in (2, 3) and array.dtype.kind not in "OSU" else array
     return pictures
+
+
+def _settled(picture: Any) -> Any:
+    """Copy an array or tensor before a thread reads it: a camera may refill one buffer for every frame."""
+    return np.array(picture) if getattr(picture, "shape", ()) else picture
 
 
 def _complete_card(runtime: Runtime, labels: Sequence[str] | None, resize: ResizeRule | None) -> Card:

@@ -1,0 +1,41 @@
+"""Keep each catalog model as a checked ONNX file, so that only its first use waits for Keras to start."""
+
+import hashlib
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from keras_resnet.errors import InputError
+from keras_resnet.files import cache_folder
+from keras_resnet.inference.runtimes import Runtime, open_runtime
+from keras_resnet.inference.sources import checkpoint_for, locate
+from keras_resnet.progress import say
+
+
+def open_cached(model: str) -> Runtime:
+    """`open_runtime`, by way of the cache for a catalog name."""
+    if locate(model)[0] != "catalog":
+        return open_runtime(model)
+    path = _cached_path(model)
+    with suppress(InputError, OSError):  # missing or damaged, so it is made again
+        return open_runtime(path)
+
+    import keras
+
+    from keras_resnet.export import to_onnx
+
+    if keras.backend.backend() != "tensorflow":  # which export needs
+        return open_runtime(model)
+    say(f"Preparing {model}; later runs will start at once.")
+    try:
+        to_onnx(model, path)
+    except (InputError, OSError) as error:
+        say(f"Not cached: {error}. KERAS_RESNET_CACHE sets the folder.")
+        return open_runtime(model)
+    return open_runtime(path)
+
+
+def _cached_path(name: str) -> Path:
+    checkpoint = checkpoint_for(name)
+    key = hashlib.sha256(f"{checkpoint} {version('keras3-resnet')}".encode()).hexdigest()[:12]
+    return cache_folder() / "onnx" / f"{checkpoint.name}-{key}.onnx"
