@@ -123,8 +123,7 @@ def ResNet(
     except WeightMismatch as error:
         network = name_of(spec) or f"this ResNet-{spec.depth}"
         raise InputError(f"weights={str(weights)!r} does not fit {network}: {error}") from None
-    sources = keras.utils.get_source_inputs(image)
-    sources = keras.tree.flatten(sources)
+    sources = keras.tree.flatten(keras.utils.get_source_inputs(image))
     model = keras.Model(
         sources[0] if len(sources) == 1 else sources, x, name=name or name_of(spec) or f"resnet{spec.depth}"
     )
@@ -154,7 +153,9 @@ def _given_shape(input_tensor: Tensor, input_shape: Any) -> tuple[Any, ...] | No
         shape = tuple(None if size is None else positive("input_shape", size) for size in input_shape)
     if input_tensor is None:
         return shape
-    actual = tuple(getattr(input_tensor, "shape", ()))
+    if not keras.backend.is_keras_tensor(input_tensor):
+        raise InputError("input_tensor must come from keras.Input; to run on an array, call the model on it")
+    actual = tuple(input_tensor.shape)
     check_feature_map("input_tensor", actual)
     if shape and any(None not in pair and pair[0] != pair[1] for pair in zip(shape, actual[1:], strict=True)):
         raise InputError(
@@ -164,9 +165,7 @@ def _given_shape(input_tensor: Tensor, input_shape: Any) -> tuple[Any, ...] | No
 
 
 def _input(input_tensor: Tensor, shape: Shape) -> Tensor:
-    if keras.backend.is_keras_tensor(input_tensor):
-        return input_tensor
-    return keras.Input(shape, name="image", dtype="float32")
+    return keras.Input(shape, name="image", dtype="float32") if input_tensor is None else input_tensor
 
 
 def _usual_rule(spec: Spec) -> ResizeRule:

@@ -55,14 +55,16 @@ def feature_extractor(model: keras.Model, levels: Sequence[str] | None = None) -
     """A model that shares this one's layers and returns a dict of float32 maps, by default every level."""
     body, known = _body(model), feature_levels(model)
     wanted = list(known) if levels is None else [levels] if isinstance(levels, str) else list(levels)
-    for level in wanted or [None]:
+    if not wanted:
+        raise InputError(f"levels is empty; choose from {', '.join(known)}")
+    for level in wanted:
         check_choice("levels", level, known)
     outputs = {level: as_float32(body.get_layer(known[level].layer).output, level) for level in wanted}
     return keras.Model(body.input, outputs, name=body.name)
 
 
 def freeze(model: keras.Model, up_to: int | str | None = None) -> None:
-    """Freeze the weights and norm statistics of the stem and the stages up to `up_to`, by default all of them.
+    """Freeze the weights and norm statistics of the stem and the stages up to `up_to`, by default all.
 
     `up_to` is a stage (0 is the stem alone) or a level such as "C3". Later layers are left as they are.
     Compile the model afterwards.

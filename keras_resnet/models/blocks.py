@@ -12,7 +12,7 @@ from keras_resnet.models.spec import Spec, check_choice, positive
 
 
 def apply_block(x: Tensor, block: Block, spec: Spec, layers: Layers) -> Tensor:
-    """y = F(x) + shortcut(x). Pre-activation moves each norm and ReLU from after a convolution to before it."""
+    """y = F(x) + shortcut(x). Pre-activation puts each norm and ReLU before its convolution."""
     name, y, projected = block.name, x, x
     for number, conv in enumerate(block.convs, 1):
         last = number == len(block.convs)
@@ -72,7 +72,7 @@ def residual_stage(
 ) -> Tensor:
     """Apply a row of residual blocks to a Keras tensor; the first one strides.
 
-    `fields` are those of `Spec`, such as `bottleneck`, `variant`, `shortcut`, `groups` and `stochastic_depth`.
+    `fields` are those of `Spec`, such as `bottleneck`, `variant`, `shortcut` and `groups`.
     A bottleneck's output is four times `width`. After the last "v2" stage, add a norm and a ReLU.
     """
     check_feature_map("x", tuple(x.shape))

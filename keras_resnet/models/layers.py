@@ -71,7 +71,7 @@ class Layers:
         return kind(*arguments, name=name, dtype=self.dtype, **options)(x)
 
     def weighted(self, layer: keras.Layer, x: Tensor) -> Tensor:
-        """Apply a layer. Its variables are born with the given values, so none is drawn only to be replaced."""
+        """Apply a layer. Its variables start at the given values, so none is drawn only to be replaced."""
         if self.given is None or (layer.name == HEAD and HEAD not in self.given):
             return layer(x)
         waiting = list(self.given.get(layer.name, ()))

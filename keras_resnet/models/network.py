@@ -6,10 +6,15 @@ import keras
 
 from keras_resnet.models.blocks import apply_block
 from keras_resnet.models.layers import HEAD, Layers, Tensor
-from keras_resnet.models.plan import final_norm, plan_stages, plan_stem
+from keras_resnet.models.plan import Block, final_norm, plan_stages, plan_stem
 from keras_resnet.models.scaling import Scaling
 from keras_resnet.models.spec import Spec
 from keras_resnet.models.stamp import Stamp
+
+# Keras walks a graph by recursion, when it builds and when it loads, and Python allows 1,000 frames.
+# Networks that would come close, such as ResNet-1202, hold their blocks in nested models.
+_LONGEST_WALK = 700
+_NESTED_BLOCKS = 50
 
 
 def apply_scaling(x: Tensor, scaling: Scaling, stamp: Stamp) -> Tensor:
@@ -20,12 +25,31 @@ def apply_scaling(x: Tensor, scaling: Scaling, stamp: Stamp) -> Tensor:
 def apply_body(x: Tensor, spec: Spec, layers: Layers, output_stride: int | None = None) -> Tensor:
     stages = plan_stages(spec, output_stride)
     x = _stem(x, spec, layers)
-    for stage in stages:
-        for block in stage:
+    nest = sum(_walk_length(block) for stage in stages for block in stage) > _LONGEST_WALK
+    for first, *rest in stages:
+        x = apply_block(x, first, spec, layers)
+        # A stage's first and last blocks stay at the top level, where `feature_levels` looks for them.
+        while nest and len(rest) > 1:
+            count = min(_NESTED_BLOCKS, len(rest) - 1)
+            x, rest = _nested(x, rest[:count], spec, layers), rest[count:]
+        for block in rest:
             x = apply_block(x, block, spec, layers)
     if spec.preactivation:
         x = layers.relu(layers.normalise(x, final_norm(spec)), f"stage{len(stages)}_out")
     return x
+
+
+def _walk_length(block: Block) -> int:
+    """The most layers that Keras passes in a row here. It follows the shortcut first."""
+    return {"none": 3 * len(block.convs), "identity": 2}.get(block.shortcut, 5)
+
+
+def _nested(x: Tensor, blocks: list[Block], spec: Spec, layers: Layers) -> Tensor:
+    name = f"{blocks[0].name}_and_{len(blocks) - 1}_more"
+    y = inputs = keras.Input(x.shape[1:], dtype=x.dtype, name=f"{name}_input")
+    for block in blocks:
+        y = apply_block(y, block, spec, layers)
+    return keras.Model(inputs, y, name=name)(x)
 
 
 def _stem(x: Tensor, spec: Spec, layers: Layers) -> Tensor:

@@ -20,7 +20,8 @@ MOST_GROUPS = 32
 class _FrozenBatchNormalization(keras.layers.BatchNormalization):
     """Stays frozen when a model around it is unfrozen, and is saved as the stock layer.
 
-    `fit` overrides a `training=False` recorded in the graph, so only `trainable` holds a norm still.
+    Recording `training=False` in the graph would not do: Keras hands it on to every later layer, which
+    turns off the dropout in the user's head.
     """
 
     @property

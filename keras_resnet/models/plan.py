@@ -63,7 +63,7 @@ def plan_block(
     dilation: int = 1,
     dilate: bool = False,
 ) -> Block:
-    """Plan the block at (stage, index). With `dilate`, its stride widens the dilation that follows instead."""
+    """Plan the block at (stage, index). With `dilate`, its stride becomes dilation for what follows."""
     stage, index = position
     width = spec.widths[stage]
     inner = (width * spec.base_width // 64 * spec.groups,) * (spec.block_depth - 1)

@@ -25,7 +25,7 @@ def positive(argument: str, value: Any) -> int:
 
 
 def _positives(argument: str, values: Any, shape: Any = None) -> tuple[Any, ...]:
-    """Check nested sizes and make them tuples. `shape` is a length, or a list of the shapes one level down."""
+    """Check nested sizes and make them tuples. `shape` is a length, or a list of the shapes below."""
     length = len(shape) if isinstance(shape, list) else shape
     if not isinstance(values, Sequence) or not values or length not in (None, len(values)):
         raise InputError(f"{argument} needs a sequence of {length or 'one or more'} where it has {values!r}")

@@ -35,12 +35,8 @@ def _last_layer(model: keras.Model) -> keras.Layer | None:
     """The layer that decides what the single output's columns mean."""
     if len(getattr(model, "outputs", None) or ()) != 1:
         return None
-    last = next(
-        (
-            layer
-            for layer in reversed(model.operations if hasattr(model, "operations") else model.layers)
-            if not isinstance(layer, _KEEP_CLASSES)
-        ),
-        None,
-    )
+    steps = getattr(
+        model, "operations", model.layers
+    )  # a functional model may end in a bare `keras.ops` call
+    last = next((step for step in reversed(steps) if not isinstance(step, _KEEP_CLASSES)), None)
     return _last_layer(last) if isinstance(last, keras.Model) else last
