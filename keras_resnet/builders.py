@@ -101,7 +101,7 @@ def ResNet(
         if bundle:
             if include_top and not (classes or bundle.classes):
                 raise WeightMismatch(
-                    "its classifier is missing, or is more than one dense layer; "
+                    "its classifier is missing, or is not one dense layer after average pooling; "
                     "pass include_top=False, or classes= for a new one"
                 )
             classes = classes or bundle.classes

@@ -77,13 +77,13 @@ def residual_stage(
     """
     check_feature_map("x", tuple(x.shape))
     check_choice("stride", stride, (1, 2))
+    if positive("dilation", dilation) > 1 and stride > 1:
+        raise InputError("dilation takes the place of a stride; set stride or dilation to 1")
     spec = Spec.from_dict({**fields, "blocks": (blocks,), "widths": (positive("width", width),)})
     name = name or f"residual{keras.backend.get_uid('residual')}"
     for index in range(blocks):
         step = stride if index == 0 else 1
-        block = plan_block(
-            spec, (0, index), f"{name}_block{index + 1}", x.shape[-1], step, positive("dilation", dilation)
-        )
+        block = plan_block(spec, (0, index), f"{name}_block{index + 1}", x.shape[-1], step, dilation)
         x = apply_block(x, block, spec, Layers(norm, dtype))
     return x
 

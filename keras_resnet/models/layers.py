@@ -34,9 +34,7 @@ class Layers:
     def conv(self, x: Tensor, conv: Conv, zero: bool = False) -> Tensor:
         # At stride 2 "same" pads unevenly, which would shift the picture by a pixel against PyTorch.
         if conv.stride > 1 and conv.kernel > 1:
-            x = self.plain(
-                keras.layers.ZeroPadding2D, x, f"{conv.name}_pad", conv.kernel // 2 * conv.dilation
-            )
+            x = self.plain(keras.layers.ZeroPadding2D, x, f"{conv.name}_pad", conv.kernel // 2)
         # A new initializer each time, because a shared one repeats its numbers.
         he = keras.initializers.VarianceScaling(2.0, "fan_out", "untruncated_normal")
         layer = keras.layers.Conv2D(

@@ -48,12 +48,15 @@ def read_keras_file(path: Path, spec: Spec, mean: Any, std: Any) -> Bundle:
         key = f"{name}'" if layers.get(name) else name
         layers[key] = [Stored(f"{name}[{i}]", value) for i, value in enumerate(values)]
     stamp = next(filter(None, map(Stamp.parse, layers)), None)
+    averaged = not any(name.startswith(("max_pool", "global_max_pooling")) for name in layers)
     layers = {name: tensors for name, tensors in layers.items() if tensors}
     if stamp and FIRST_CONV in layers:
-        return _ours(layers, stamp, config, spec, mean, std)
-    if "conv1_conv" in layers:
-        return _applications(layers, spec)
-    raise WeightMismatch("it names the layers of neither a keras_resnet nor a keras.applications ResNet")
+        bundle = _ours(layers, stamp, config, spec, mean, std)
+    elif "conv1_conv" in layers:
+        bundle = _applications(layers, spec)
+    else:
+        raise WeightMismatch("it names the layers of neither a keras_resnet nor a keras.applications ResNet")
+    return bundle if averaged else bundle.without_head()
 
 
 def _layers(group: h5py.Group) -> Iterator[tuple[str, list[np.ndarray]]]:

@@ -1,0 +1,48 @@
+"""The examples learn, and the manual's code runs as written."""
+
+import re
+import runpy
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+
+@pytest.fixture
+def run(project, monkeypatch, capsys):
+    """Run an example and return the score that it prints last."""
+
+    def run(example, *arguments):
+        monkeypatch.setattr(sys, "argv", [example, *map(str, arguments)])
+        runpy.run_path(str(project / "examples" / example), run_name="__main__")
+        return float(capsys.readouterr().out.split()[-1])
+
+    return run
+
+
+def test_transfer_learning(run, tmp_path):
+    rng = np.random.default_rng(0)
+    for name, shape in ("rows", (32, 1, 3)), ("columns", (1, 32, 3)):
+        (tmp_path / name).mkdir()
+        for i in range(40):
+            stripes = np.broadcast_to(rng.integers(0, 256, shape, "uint8"), (32, 32, 3))
+            Image.fromarray(stripes.copy()).save(tmp_path / name / f"{i}.png")
+    assert run("transfer_learning.py", tmp_path, "--size", 32, "--epochs", 10) > 0.8
+
+
+def test_segmentation(run):
+    assert run("segmentation.py") > 0.6
+
+
+def test_custom_network(run):
+    assert run("custom_network.py") > 0.9
+
+
+@pytest.mark.parametrize("page", ["models.md", "weights.md", "migrating.md"])
+def test_python_blocks_in_the_manual_run(page, project, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (project / "docs" / page).read_text("utf-8"), re.DOTALL)
+    assert blocks
+    for block in blocks:
+        exec(block, {})
