@@ -1,13 +1,16 @@
 """Run the float graph on pictures, and keep what quantisation needs to know about each tensor."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from numpy.lib.stride_tricks import sliding_window_view
 
 from keras_resnet.errors import InputError
 from keras_resnet.export.execute import Executor
+from keras_resnet.export.fold import ADDITIONS
 from keras_resnet.export.graph import Graph, Node
 from keras_resnet.progress import track
 
@@ -26,34 +29,44 @@ class Moments:
 
 
 @dataclass(frozen=True, eq=False)
+class Extent:
+    """How far a tensor's values reach, each as pictures × channels."""
+
+    lows: np.ndarray
+    highs: np.ndarray
+    counts: np.ndarray  # of the values that suffer from rounding; a zero does not
+
+    @property
+    def peaks(self) -> np.ndarray:
+        return np.maximum(self.highs, -self.lows)
+
+
+@dataclass(frozen=True, eq=False)
 class Statistics:
-    lows: dict[str, np.ndarray]  # for each tensor, pictures × channels
-    highs: dict[str, np.ndarray]
+    extents: dict[str, Extent]  # for each float tensor
     moments: dict[str, Moments]  # for each node with weights
 
 
 def calibrate(graph: Graph, images: np.ndarray) -> Statistics:
     random = np.random.default_rng(0)
-    readers = graph.readers()
-    lows: dict[str, list[np.ndarray]] = {}
-    highs: dict[str, list[np.ndarray]] = {}
-    patches: dict[str, list[np.ndarray]] = {}
+    extents: dict[str, list[np.ndarray]] = defaultdict(list)
+    patches: dict[str, list[np.ndarray]] = defaultdict(list)
     batches = np.array_split(images, -(-len(images) // BATCH))
+    # Values that their one reader ignores need no room in the range.
+    muted = {
+        name
+        for name, (reader, *others) in graph.readers().items()
+        if not others and (reader.op == "Softmax" or (reader.op in ADDITIONS and reader.activation))
+    }
 
-    def watch(node: Node, tensor: Any) -> None:
-        if not node.is_float:
-            return
-        value = np.asarray(tensor)
-        by_channel = (
-            value.reshape(len(value), -1, value.shape[-1]) if value.ndim > 1 else value.reshape(1, -1, 1)
-        )
-        lows.setdefault(node.name, []).append(by_channel.min(axis=1))
-        highs.setdefault(node.name, []).append(by_channel.max(axis=1))
-        for reader in readers[node.name]:
-            if reader.weights:
-                patches.setdefault(reader.name, []).append(
-                    _patches(reader, value, PATCHES // len(batches), random)
-                )
+    def watch(node: Node, inputs: list[Any], value: Any) -> None:
+        if node.is_float and node.name not in muted:
+            extents[node.name].append(_extent(value, value))
+        for position, source in enumerate(node.inputs):
+            if isinstance(source, str) and source in muted:
+                extents[source].append(_telling_extent(node, inputs, position, value))
+        if node.weights:
+            patches[node.name].append(_patches(node, np.asarray(inputs[0]), PATCHES // len(batches), random))
 
     executor = Executor(graph)
     for batch in track(batches, "Calibrating"):
@@ -61,10 +74,28 @@ def calibrate(graph: Graph, images: np.ndarray) -> Statistics:
         if not all(np.isfinite(output).all() for output in outputs.values()):
             raise InputError("the model gives NaN or infinity on the calibration pictures; train it again")
     return Statistics(
-        {name: np.concatenate(parts) for name, parts in lows.items()},
-        {name: np.concatenate(parts) for name, parts in highs.items()},
+        {name: Extent(*np.concatenate(parts, axis=1)) for name, parts in extents.items()},
         {name: _moments(np.concatenate(patches.pop(name), axis=1)) for name in list(patches)},
     )
+
+
+def _telling_extent(node: Node, inputs: list[Any], position: int, value: Any) -> np.ndarray:
+    """The extent of an input to a softmax, or to a sum with a ReLU, as far as it changes the result."""
+    term = inputs[position]
+    if node.op == "Softmax":
+        # This far behind the best, all classes together get under 2%; this far ahead, the best gets the rest.
+        gap, best = float(np.log(50 * term.shape[-1])), tf.math.top_k(term, min(2, term.shape[-1])).values
+        top = tf.minimum(best[..., :1], best[..., -1:] + gap)
+        return _extent(tf.clip_by_value(term, top - gap, top), value)
+    if term.shape != value.shape:
+        return _extent(term, term)
+    return _extent(tf.maximum(term, -tf.nn.relu(inputs[1 - position])), value)
+
+
+def _extent(value: Any, effect: Any) -> np.ndarray:
+    shape = (value.shape[0], -1, value.shape[-1]) if len(value.shape) > 1 else (1, -1, 1)
+    value, live = tf.reshape(value, shape), tf.reshape(tf.abs(tf.sign(effect)), shape)
+    return np.stack([tf.reduce_min(value, axis=1), tf.reduce_max(value, axis=1), tf.reduce_sum(live, axis=1)])
 
 
 def _patches(node: Node, value: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:

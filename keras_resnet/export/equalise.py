@@ -7,6 +7,7 @@ is rescaled together.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,22 +18,46 @@ QUIETEST = 1 / 32  # a channel that was silent during calibration may not be so 
 
 
 def equalise(graph: Graph, statistics: Statistics, strength: float) -> tuple[Graph, Statistics]:
-    """At `strength` 0 nothing changes; at 1 all channels end up with the same peak."""
+    """At `strength` 0 all channels meet weights of one size; at 1 those that can be trusted peak alike."""
     nodes, readers = dict(graph.nodes), graph.readers()
-    lows, highs, moments = dict(statistics.lows), dict(statistics.highs), dict(statistics.moments)
+    extents, moments = dict(statistics.extents), dict(statistics.moments)
     for stream in _streams(graph):
-        peaks = np.stack([np.maximum(highs[name], -lows[name]).max(axis=0) for name in stream])
-        loudness = (peaks / np.maximum(peaks.max(axis=1, keepdims=True), 1e-20)).max(axis=0)
-        gains = np.maximum(loudness, QUIETEST) ** np.float32(-strength)
+        layers = [reader.name for name in stream for reader in readers[name] if reader.weights]
+        emphasis = np.maximum(_importance([nodes[name] for name in layers]), 1e-4)
+        gains = emphasis * _boost([extents[name].peaks * emphasis for name in stream], strength)
+        gains /= np.median(gains)
         for name in stream:
-            lows[name], highs[name] = lows[name] * gains, highs[name] * gains
+            extents[name] = replace(
+                extents[name], lows=extents[name].lows * gains, highs=extents[name].highs * gains
+            )
             if weights := nodes[name].weights:
                 nodes[name] = replace(nodes[name], weights=weights.scale_outputs(gains))
-            for reader in readers[name]:
-                if weights := nodes[reader.name].weights:
-                    nodes[reader.name] = replace(nodes[reader.name], weights=weights.scale_inputs(1 / gains))
-                    moments[reader.name] = _louder(moments[reader.name], gains)
-    return Graph(nodes, graph.outputs), Statistics(lows, highs, moments)
+        for name in layers:
+            if weights := nodes[name].weights:
+                nodes[name] = replace(nodes[name], weights=weights.scale_inputs(1 / gains))
+                moments[name] = _louder(moments[name], gains)
+    return Graph(nodes, graph.outputs), Statistics(extents, moments)
+
+
+def _boost(tensors: list[np.ndarray], strength: float) -> np.ndarray:
+    """A factor for each channel, from its peak in each picture in each tensor of a stream."""
+    # The highest peak is kept out of the loudness, so that it shows how far a new picture may overshoot.
+    second, first = np.stack([np.sort(peaks, axis=0)[-2:] for peaks in tensors], axis=1)
+    loudest = np.maximum(second.max(axis=1, keepdims=True), 1e-20)
+    loudness, seen = (np.maximum(peaks / loudest, QUIETEST).max(axis=0) for peaks in (second, first))
+    # Late channels wait for one kind of thing, and a few pictures say little about how loud they get.
+    surprise = np.quantile(np.log(seen / loudness), 0.99)
+    return loudness ** np.float32(-strength / (1 + surprise**2))
+
+
+def _importance(layers: list[Node]) -> np.ndarray:
+    """The size of the weights that each channel meets in these layers, as a share of the largest."""
+    total: Any = 0
+    for weights in (layer.weights for layer in layers if layer.weights):
+        power = np.square(weights.kernel).sum(axis=(0, 1))
+        by_channel = power.reshape(len(power), weights.groups, -1).sum(axis=2).T.ravel()
+        total = total + by_channel / max(by_channel.mean(), 1e-30)
+    return np.sqrt(total / max(np.max(total), 1e-30)).astype(np.float32)
 
 
 def _streams(graph: Graph) -> list[list[str]]:

@@ -17,7 +17,9 @@ class Executor:
         self.graph = graph
         self._held: dict[str, tuple[Any, Any]] = {}
 
-    def __call__(self, image: Any, watch: Callable[[Node, Any], None] | None = None) -> dict[str, Any]:
+    def __call__(
+        self, image: Any, watch: Callable[[Node, list[Any], Any], None] | None = None
+    ) -> dict[str, Any]:
         uses = Counter(source for node in self.graph.nodes.values() for source in node.sources)
         uses.update(self.graph.outputs.values())
         values: dict[str, Any] = {}
@@ -26,7 +28,7 @@ class Executor:
             value = tf.cast(image, tf.float32) if node.name == INPUT else self.compute(node, inputs)
             values[node.name] = self.quantise(node, value)
             if watch:
-                watch(node, values[node.name])
+                watch(node, inputs, values[node.name])
             uses.subtract(node.sources)
             for source in node.sources:
                 if not uses[source]:

@@ -9,6 +9,7 @@ from keras_resnet.export.calibrate import Statistics
 from keras_resnet.export.equalise import equalise
 from keras_resnet.export.fold import ADDITIONS
 from keras_resnet.export.graph import INPUT, Graph, Grid, Node
+from keras_resnet.export.ranges import choose_grid
 from keras_resnet.export.rounding import round_weights
 from keras_resnet.progress import track
 
@@ -43,10 +44,10 @@ class Quantised:
         return self.rounded.with_nodes(nodes)
 
 
-def quantise(graph: Graph, statistics: Statistics, strength: float, clipped: float) -> Quantised:
-    """`strength` is that of equalisation; `clipped` is the share of pictures whose peak a range may cut."""
+def quantise(graph: Graph, statistics: Statistics, strength: float, caution: float) -> Quantised:
+    """`strength` is that of equalisation; `caution` is what `choose_grid` takes."""
     graph, statistics = equalise(graph, statistics, strength)
-    grids = _grids(graph, statistics, clipped)
+    grids = _grids(graph, statistics, caution)
     nodes = []
     for node in track(graph.nodes.values(), "Rounding weights"):
         weights = node.weights
@@ -66,15 +67,13 @@ def has_own_range(node: Node) -> bool:
     return node.is_float and node.name != INPUT and node.op not in _INHERITING
 
 
-def _grids(graph: Graph, statistics: Statistics, clipped: float) -> dict[str, Grid]:
+def _grids(graph: Graph, statistics: Statistics, caution: float) -> dict[str, Grid]:
     grids: dict[str, Grid] = {}
     for node in graph.nodes.values():
         if node.op in _FIXED:
             grids[node.name] = _FIXED[node.op]
         elif has_own_range(node):
-            low = np.quantile(statistics.lows[node.name].min(axis=1), clipped)
-            high = np.quantile(statistics.highs[node.name].max(axis=1), 1 - clipped)
-            grids[node.name] = _grid(float(low), float(high))
+            grids[node.name] = choose_grid(statistics.extents[node.name], caution)
     for node in reversed(graph.nodes.values()):
         # An int8 addition cannot take a term that is much finer than the sum, as an untrained branch is.
         for source in node.sources if node.op in ADDITIONS and node.is_float else ():
@@ -84,9 +83,3 @@ def _grids(graph: Graph, statistics: Statistics, clipped: float) -> dict[str, Gr
         if node.is_float and node.op in _INHERITING:
             grids[node.name] = grids[node.sources[0]]
     return grids
-
-
-def _grid(low: float, high: float) -> Grid:
-    low, high = min(low, 0), max(high, 0)
-    scale = float(np.float32(max(high - low, 1e-3) / 255))
-    return Grid(scale, round(-low / scale))

@@ -12,9 +12,9 @@ from keras_resnet.export.graph import Graph
 from keras_resnet.export.quantise import Quantised, has_own_range, quantise
 from keras_resnet.progress import track
 
-# The strength of equalisation, and the share of pictures whose peak is clipped.
-USUAL = (0.5, 0.0)
-OTHERS = ((0.5, 0.2), (0.9, 0.05), (0.0, 0.05))
+# The strength of equalisation, and the caution against clipping.
+USUAL = (1.0, 10.0)
+OTHERS = ((1.0, 1.0), (1.0, 300.0), (0.5, 10.0))
 WIDE_SHARES = (0.05, 0.15, 0.3, 0.5)  # with more in float, the file would be int8 only in name
 
 

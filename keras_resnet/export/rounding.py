@@ -7,6 +7,7 @@ form of Chee et al. 2023, LDLQ), and the bias takes what is left on average (Nag
 from dataclasses import replace
 
 import numpy as np
+import scipy.linalg
 
 from keras_resnet.export.calibrate import Moments
 from keras_resnet.export.graph import Weights
@@ -67,12 +68,12 @@ def _feedback(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
     assert moments.covariance is not None
     variances = np.einsum("gii->gi", moments.covariance)
     backwards = np.argsort(variances.sum(axis=0), kind="stable")
-    covariance, variances = moments.covariance[:, backwards][:, :, backwards], variances[:, backwards]
+    covariance, variances = moments.covariance.take(backwards, 1).take(backwards, 2), variances[:, backwards]
     # The fewer patches there were for each input, the less their correlations are to be trusted.
     doubt = len(backwards) / moments.count
     np.einsum("gii->gi", covariance)[:] += (
         doubt * variances + 0.01 * variances.mean(axis=1, keepdims=True) + 1e-20
     )
-    factor = np.linalg.cholesky(covariance)[:, ::-1, ::-1]
+    factor = scipy.linalg.cholesky(covariance, lower=True, check_finite=False)[:, ::-1, ::-1]
     feedback = factor / np.einsum("gii->gi", factor)[:, None]
-    return backwards[::-1], np.ascontiguousarray(feedback.transpose(0, 2, 1))
+    return backwards[::-1], feedback.transpose(0, 2, 1)
