@@ -9,7 +9,6 @@ from keras_resnet.errors import InputError
 from keras_resnet.files import cache_folder
 from keras_resnet.inference.runtimes import Runtime, open_runtime
 from keras_resnet.inference.sources import checkpoint_for, locate
-from keras_resnet.progress import say
 
 
 def open_cached(model: str) -> Runtime:
@@ -23,6 +22,7 @@ def open_cached(model: str) -> Runtime:
     import keras
 
     from keras_resnet.export import to_onnx
+    from keras_resnet.progress import say
 
     if keras.backend.backend() != "tensorflow":  # which export needs
         return open_runtime(model)

@@ -47,10 +47,11 @@ def predict(
 
 
 def _pictures_at(path: Path) -> list[Path]:
-    from keras_resnet.data.folders import find_pictures
-
     if path.exists() and not path.is_dir():
         return [path]
+
+    from keras_resnet.data.folders import find_pictures
+
     if pictures := find_pictures(path):
         return pictures
     raise InputError(f"{path} holds no pictures; give a picture, or a folder with some")
