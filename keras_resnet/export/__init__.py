@@ -56,7 +56,7 @@ def to_folder(
     float16: bool = False,
     **options: Any,
 ) -> Report:
-    """What `keras-resnet export` does: each format in float32 and as asked, `labels.txt` and `report.json`."""
+    """As `keras-resnet export`: each format in float32 and as asked, `labels.txt` and `report.json`."""
     asked = {formats} if isinstance(formats, str) else set(formats)
     if not asked or not asked <= set(FORMATS):
         raise InputError(f"formats must be among {', '.join(FORMATS)}, not {sorted(asked)}")

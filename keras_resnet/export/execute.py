@@ -83,9 +83,14 @@ class Executor:
 
     def affine(self, node: Node, x: Any) -> Any:
         assert node.weights
-        scale, shift = node.weights.kernel.ravel(), node.weights.bias
+        scale, shift = (
+            self.by_channel(node, part.ravel()) for part in (node.weights.kernel, node.weights.bias)
+        )
         x = x if np.all(scale == 1) else x * scale
         return x + shift if shift.any() else x
+
+    def by_channel(self, node: Node, values: np.ndarray) -> np.ndarray:
+        return values
 
     def max_pool(self, node: Node, x: Any) -> Any:
         x, padding = self.padding(node, x)

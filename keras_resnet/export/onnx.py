@@ -57,6 +57,10 @@ class _Executor(Executor):
         is_integer = len(node.shape) == 4 and node.grid and _input_scale(self.graph, node)
         return self.conv(node, x) if is_integer else super().affine(node, x)
 
+    def by_channel(self, node: Node, values: np.ndarray) -> np.ndarray:
+        # ONNX Runtime is slow to broadcast along three channels, and quick along a whole row of pixels.
+        return np.tile(values, (node.shape[2], 1)) if node.sources == [INPUT] else values
+
     def quantise(self, node: Node, value: Any) -> Any:
         return value if node.name == INPUT else super().quantise(node, value)
 
@@ -123,7 +127,7 @@ def _attach_weights(proto: onnx.GraphProto, graph: Graph, slots: dict[str, Node]
             unpacking.append(helper.make_node("Cast", [half], [kernel], to=onnx.TensorProto.FLOAT))
         else:
             constant(kernel, _stored(node))
-        if step is not None and node.op != "dense" and (scale := _input_scale(graph, node)):
+        if step is not None and (scale := _input_scale(graph, node)):
             quantised(bias, node.weights.bias, step * np.float32(scale), np.int32, axis=0)
         else:
             constant(bias, node.weights.bias)

@@ -72,7 +72,7 @@ class _Job:
         self.source, self.pictures, self.options = source, pictures, options
         if pictures:
             say(
-                f"Calibrating on {len(pictures.calibration)} pictures; {len(pictures.check)} others check the files"
+                f"Calibrating on {len(pictures.calibration)} pictures, to check on {len(pictures.check)} others"
             )
             self.quantiser = Quantiser(source.graph, pictures.calibration)
         self.verifier = Verifier(source, pictures, options)

@@ -92,7 +92,10 @@ class Verifier:
                 )
             least = min(least, LEAST_AGREEMENT)
         if check.agreement < least:
-            return f"it agrees with the float model on {check.agreement:.1%} of {check.pictures} pictures, under {least:.1%}"
+            return (
+                f"it agrees with the float model on {check.agreement:.1%} of {check.pictures} pictures, "
+                f"under {least:.1%}"
+            )
         return None
 
 
@@ -108,7 +111,11 @@ def operators(format: Format, path: Path) -> dict[str, int]:
         library = (
             SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs[0].graph_def.library
         )
-        network = next(function for function in library.function if "_network_" in function.signature.name)
+        network = next(
+            function
+            for function in library.function
+            if function.signature.name.startswith("__inference_network_")
+        )
         bookkeeping = ("Const", "Identity", "NoOp", "ReadVariableOp")
         names = [node.op for node in network.node_def if node.op not in bookkeeping]
     return dict(Counter(names).most_common())
@@ -127,7 +134,8 @@ def _open(format: Format, path: Path, as_classifier: bool) -> Callable[[np.ndarr
     if format == "tflite":
         runner = Interpreter(model_content=path.read_bytes()).get_signature_runner()
         return lambda images: runner(**{INPUT: images})
-    return tf.saved_model.load(path).serve
+    loaded = tf.saved_model.load(path)  # owns the variables, so it must outlive the call
+    return lambda images: loaded.serve(images)
 
 
 def _in_batches(
