@@ -140,7 +140,7 @@ def main() -> None:
             models = ["resnet50", "model.onnx", "model.int8.onnx", "model.tflite", "model.int8.tflite"]
             whole_process("From the command to the first label", work, picture, models, rounds)
         if "folder" in parts:
-            title = f"A folder of {FOLDER_SIZE} photos, whole process"
+            title = f"A folder of {len(find_pictures(work / 'photos'))} photos, whole process"
             whole_process(title, work, work / "photos", ["resnet50", "model.int8.onnx"], rounds)
 
 
