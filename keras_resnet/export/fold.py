@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from keras_resnet.export.graph import NO_PADS, Graph, Node
+from keras_resnet.export.execute import Executor
+from keras_resnet.export.graph import INPUT, NO_PADS, Graph, Node
 
 ADDITIONS = ("AddV2", "Add")
+_REORDERING = ("input", "StridedSlice", "ReverseV2", "GatherV2", "Pack", "Unpack", "Split", "ConcatV2")
 
 
 def fold(graph: Graph) -> Graph:
@@ -130,18 +132,23 @@ def _into_next(node: Node, view: _View) -> Node | None:
 def _channel_order(node: Node, view: _View) -> Node | None:
     """Turn RGB to BGR by reordering the first kernel."""
     affine = view.before(node, "affine")
-    flip = view.before(affine or node, "StridedSlice", "ReverseV2")
-    if node.op != "conv" or not node.weights or node.weights.groups > 1 or not flip or len(flip.sources) > 1:
+    if node.op != "conv" or not node.weights or node.weights.groups > 1:
         return None
-    assert flip.call
-    shape = (2, *view.nodes[flip.sources[0]].shape[1:])
-    probe = np.random.default_rng(0).random(shape, np.float32)
-    if not np.array_equal(flip.call([probe, *flip.inputs[1:]]), probe[..., ::-1]):
+    if not _flips_channels((affine or node).inputs[0], view):
         return None
     if affine and affine.weights:
-        flipped = replace(
-            affine.weights, kernel=affine.weights.kernel[..., ::-1], bias=affine.weights.bias[::-1]
-        )
-        view.put(replace(affine, inputs=flip.inputs[:1], weights=flipped))
+        kernel, bias = affine.weights.kernel[..., ::-1], affine.weights.bias[::-1]
+        view.put(replace(affine, inputs=(INPUT,), weights=replace(affine.weights, kernel=kernel, bias=bias)))
     weights = replace(node.weights, kernel=np.ascontiguousarray(node.weights.kernel[:, :, ::-1]))
-    return replace(node, inputs=node.inputs if affine else flip.inputs[:1], weights=weights)
+    return replace(node, inputs=node.inputs if affine else (INPUT,), weights=weights)
+
+
+def _flips_channels(name: str, view: _View) -> bool:
+    """Whether this tensor is the picture with its channels reversed, however that was spelled."""
+    if name == INPUT or view.nodes[name].shape != view.nodes[INPUT].shape:
+        return False
+    part = Graph(view.nodes, {name: name}).pruned()
+    if not all(node.op in _REORDERING for node in part.nodes.values()):
+        return False
+    probe = np.random.default_rng(0).random(part.input_shape(2), np.float32)
+    return np.array_equal(Executor(part)(probe)[name], probe[..., ::-1])

@@ -24,11 +24,13 @@ def check_places(targets: Sequence[Target]) -> None:
             raise InputError(
                 f"{path} holds something other than a SavedModel, which would be lost; choose a new folder"
             )
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        folder = next(parent for parent in path.parents if parent.exists())
         try:
             tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
-            raise InputError(f"cannot write in {folder} ({error.strerror}); choose another folder") from error
+            raise InputError(
+                f"cannot write in {folder.absolute()} ({error.strerror}); choose another folder"
+            ) from error
 
 
 def place(drafts: Mapping[Path, Path]) -> None:

@@ -15,7 +15,7 @@ from keras_resnet.progress import track
 # The strength of equalisation, and the caution against clipping.
 USUAL = (1.0, 10.0)
 OTHERS = ((1.0, 1.0), (1.0, 300.0), (0.5, 10.0))
-WIDE_SHARES = (0.05, 0.15, 0.3, 0.5)  # with more in float, the file would be int8 only in name
+WIDE_SHARES = (0.04, 0.12, 0.25, 0.5)  # with more in float, the file would be int8 only in name
 
 
 @dataclass(frozen=True)
