@@ -14,7 +14,7 @@ EXPANSION = 4  # a bottleneck's output is this many times its stage's width
 
 
 def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
-    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+    if not isinstance(value, str | Real | None) or value not in choices:
         raise InputError(f"{argument}={value!r} is not one of {', '.join(map(repr, choices))}")
 
 

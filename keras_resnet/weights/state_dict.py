@@ -1,5 +1,7 @@
 """timm and torchvision state dicts, read from safetensors without torch."""
 
+import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
@@ -14,12 +16,11 @@ from keras_resnet.weights.bundle import FIRST_CONV, Bundle
 
 # What DataParallel and torch.compile put before every name.
 _WRAPPERS = ("module.", "_orig_mod.")
+_LARGE = 1 << 16  # bytes
 
 
 def read_state_dict(path: Path, spec: Spec) -> Bundle:
-    with safe_open(path, "numpy") as file:
-        keys = [key for key in list(file.keys()) if not key.endswith("num_batches_tracked")]
-        tensors = {_unwrapped(key): file.get_tensor(key) for key in keys}
+    tensors = {_unwrapped(key): value for key, value in _tensors(path) if "num_batches_tracked" not in key}
     _check_variant(tensors, spec)
     names = torch_names(spec)
     if not any(name in tensors for name in names[HEAD]):
@@ -74,6 +75,20 @@ def torch_names(spec: Spec) -> dict[str, list[str]]:
         **{ours: [f"{theirs}.{part}" for part in statistics] for ours, theirs in norms.items()},
         HEAD: [f"{head}.weight", f"{head}.bias"],
     }
+
+
+def _tensors(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """Large kernels are views of the file: they are copied when transposed, and once is enough."""
+    with safe_open(path, "numpy") as file:  # which checks the header's offsets
+        data = np.asarray(np.memmap(path, mode="r"))
+        start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+        header = json.loads(data[8:start].tobytes())
+        for key in list(file.keys()):
+            shape, (first, last) = header[key]["shape"], header[key]["data_offsets"]
+            if header[key]["dtype"] == "F32" and len(shape) == 4 and last - first > _LARGE:
+                yield key, data[start + first : start + last].view("<f4").reshape(shape)
+            else:
+                yield key, file.get_tensor(key)
 
 
 def _unwrapped(key: str) -> str:

@@ -100,8 +100,9 @@ def test_stochastic_depth_drops_whole_branches_per_picture():
 def test_dilation_only_fills_in_between_the_strided_outputs(spec):
     strided, x = ResNet(spec, False), pictures(65, 97)
     dilated = ResNet(spec, False, output_stride=16 if spec.variant == "v1d" else 8)
-    for layer in strided.layers[1:]:
-        dilated.get_layer(layer.name).set_weights(layer.get_weights()) if layer.weights else None
+    for layer in strided.layers:
+        if layer.weights:
+            dilated.get_layer(layer.name).set_weights(layer.get_weights())
     dense, sparse = np.asarray(dilated(x)), np.asarray(strided(x))
     skip = 2 if spec.variant == "v1d" else 4
     assert dense.shape[1:3] == (2 * skip + 1, 3 * skip + 1)

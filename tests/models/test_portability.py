@@ -78,5 +78,7 @@ sys.modules["tensorflow"] = None
 sys.exit(pytest.main(["-q", "-x", "-p", "no:cacheprovider", *sys.argv[1:]]))
 """
     tests = ["tests/models/test_network.py", "tests/weights/test_timm.py::test_logits_match_timm[resnet18d]"]
-    done = python("-c", script, *tests, env={"KERAS_BACKEND": "jax"}, cwd=project, check=False)
+    # Nearly all of the time goes on compiling small operations that run once.
+    settings = {"KERAS_BACKEND": "jax", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    done = python("-c", script, *tests, env=settings, cwd=project, check=False)
     assert done.returncode == 0, done.stdout + done.stderr

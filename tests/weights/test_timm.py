@@ -59,7 +59,7 @@ def test_logits_match_timm(name, synthetic, stand_in, tmp_path):
         classifier_activation=None,
         output_stride=case["output_stride"],
     )
-    path.unlink()
+    path.write_bytes(b"")  # the model must not depend on the file any more
     pixels = (synthetic[1]["image"]() * (0.229, 0.224, 0.225) + (0.485, 0.456, 0.406)) * 255
     error = np.abs(np.asarray(model(pixels))[0] - case["logits"]).max() / np.abs(case["logits"]).max()
     print(f"{name}: relative error {error:.1e}")
