@@ -34,9 +34,7 @@ def main(rounds: int = 3) -> None:
     own = statistics.median(next(iter(seconds.values())))
     for name, times in seconds.items():
         median = statistics.median(times)
-        print(
-            f"{name:<30} {median:5.1f} s ({min(times):.1f} to {max(times):.1f}); ours takes {own / median:.0%}"
-        )
+        print(f"{name:<30} {median:5.1f} s ({min(times):.1f} to {max(times):.1f}); ratio {own / median:.2f}")
 
 
 if __name__ == "__main__":

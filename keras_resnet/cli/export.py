@@ -103,6 +103,5 @@ def _print(files: Any) -> None:
     for file in files:
         if file.method:
             kinds = ", ".join(f"{count} {name}" for name, count in file.operators.items())
-            typer.echo(
-                f"{file.path.name}: calibrated on {file.calibration_pictures} other pictures, with {file.method}; {kinds}"
-            )
+            typer.echo(f"\n{file.path.name}: {file.calibration_pictures} calibration pictures, {file.method}")
+            typer.echo(f"  {kinds}")

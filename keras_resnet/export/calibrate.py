@@ -100,8 +100,8 @@ def _extent(value: Any, effect: Any) -> np.ndarray:
 
 def _patches(node: Node, value: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """Groups × patches × inputs, with the inputs in the kernel's order."""
-    assert node.weights
     window = node.window
+    assert node.weights and window.pads
     maps = np.pad(value if value.ndim == 4 else value[:, None, None], [(0, 0), *window.pads, (0, 0)])
     reach = [(size - 1) * dilation + 1 for size, dilation in zip(window.size, window.dilations, strict=True)]
     views = sliding_window_view(maps, reach, axis=(1, 2)).transpose(0, 1, 2, 4, 5, 3)

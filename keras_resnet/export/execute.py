@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_resnet.export.graph import INPUT, NO_PADS, Graph, Node, Window
+from keras_resnet.export.graph import INPUT, NO_PADS, Graph, Node
 
 
 class Executor:
     """Each format overrides the few operators that its converter wants spelled differently."""
+
+    says_same = True  # whether padding that equals "same" is called that
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -59,7 +61,9 @@ class Executor:
         window = node.window
         if window.pads == NO_PADS:
             return x, "VALID"
-        return x, "SAME" if window.pads == window.same_pads(x.shape) else explicit(window)
+        if window.pads is None or (self.says_same and window.pads == window.same_pads(x.shape)):
+            return x, "SAME"
+        return x, [[0, 0], *map(list, window.pads), [0, 0]]
 
     def conv(self, node: Node, x: Any) -> Any:
         kernel, bias = self.weights(node)
@@ -98,7 +102,3 @@ class Executor:
 
     def hard_swish(self, node: Node, x: Any) -> Any:
         return x * tf.nn.relu6(x + 3.0) * (1 / 6)
-
-
-def explicit(window: Window) -> list[list[int]]:
-    return [[0, 0], *map(list, window.pads), [0, 0]]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -69,9 +70,21 @@ def _dilation(node: Node, view: _View) -> Node | None:
     shuffle = view.before(conv, "SpaceToBatchND")
     if node.op != "BatchToSpaceND" or not conv or not shuffle or len(node.shape) != 4:
         return None
-    _, dilations, pads = shuffle.inputs
-    window = replace(conv.window, dilations=tuple(dilations.tolist())).padded(pads - node.inputs[2])
+    dilations, pads, crops = (_shape_arithmetic(item, view) for item in (*shuffle.inputs[1:], node.inputs[2]))
+    window = replace(conv.window, dilations=tuple(dilations.tolist())).padded(pads - crops)
     return replace(conv, name=node.name, inputs=shuffle.inputs[:1], shape=node.shape, window=window)
+
+
+def _shape_arithmetic(item: Any, view: _View) -> np.ndarray:
+    """A constant, or a value worked out for a map of 64 × 64. Padding less cropping is alike at any size."""
+    if not isinstance(item, str):
+        return item
+    shapes = [
+        replace(node, inputs=(), call=lambda _: np.full(4, 64, np.int32))
+        for node in view.nodes.values()
+        if node.op == "Shape"
+    ]
+    return np.asarray(Executor(Graph(view.nodes, {item: item}).with_nodes(shapes).pruned())(0)[item])
 
 
 def _hard_swish(node: Node, view: _View) -> Node | None:
@@ -100,14 +113,17 @@ def _padding(node: Node, view: _View) -> Node | None:
         return None
     fill = float(pad.inputs[2]) if pad.op == "PadV2" else 0.0
     if node.op == "conv":
-        harmless = fill == 0
+        harmless = fill == 0 and node.window.pads is not None
     else:  # a pool's own padding never wins, so neither may this
         floor = 0 if view.nodes[pad.sources[0]].activation else -1e4
         harmless = (
             fill <= floor and node.window.pads == NO_PADS and pad.inputs[1].max() < min(node.window.size)
         )
-    window = replace(node.window, fill=fill).padded(pad.inputs[1][1:3])
-    return replace(node, inputs=pad.inputs[:1], window=window) if harmless else None
+    if not harmless:
+        return None
+    return replace(
+        node, inputs=pad.inputs[:1], window=replace(node.window, fill=fill).padded(pad.inputs[1][1:3])
+    )
 
 
 def _into_next(node: Node, view: _View) -> Node | None:

@@ -20,13 +20,15 @@ class Window:
     size: tuple[int, int] = (1, 1)
     strides: tuple[int, int] = (1, 1)
     dilations: tuple[int, int] = (1, 1)
-    pads: Pads = NO_PADS
+    pads: Pads | None = NO_PADS  # None is "same", where that depends on a size that is left free
     fill: float = 0.0  # what the padding holds
 
-    def same_pads(self, shape: Sequence[Any]) -> Pads:
+    def same_pads(self, shape: Sequence[Any]) -> Pads | None:
         """What `padding="same"` adds to an NHWC input of this shape."""
+        if None in tuple(shape[1:3]) and self.strides != (1, 1):
+            return None
         height, width = (
-            max((-(-length // stride) - 1) * stride + (size - 1) * dilation + 1 - length, 0)
+            max((-(-(length or 1) // stride) - 1) * stride + (size - 1) * dilation + 1 - (length or 1), 0)
             for length, size, stride, dilation in zip(
                 shape[1:3], self.size, self.strides, self.dilations, strict=True
             )
@@ -34,6 +36,7 @@ class Window:
         return (height // 2, height - height // 2), (width // 2, width - width // 2)
 
     def padded(self, more: Any) -> "Window":
+        assert self.pads
         (top, bottom), (left, right) = np.add(self.pads, more).tolist()
         return replace(self, pads=((top, bottom), (left, right)))
 
@@ -122,6 +125,10 @@ class Graph:
 
     def input_shape(self, batch: int | None) -> tuple[Any, ...]:
         return (batch, *self.nodes[INPUT].shape[1:])
+
+    def at_size(self, size: tuple[int, int]) -> "Graph":
+        image = self.nodes[INPUT]
+        return self.with_nodes([replace(image, shape=(None, *size, image.shape[-1]))])
 
     def before_reshapes(self, name: str) -> Node:
         """The node that computed the numbers in this one."""

@@ -55,8 +55,8 @@ def _metadata(card: Card, channels: int) -> bytes:
         f"RGB from 0 to 255: the central {card.resize.crop:.1%} of a picture, at {width} x {height}.",
         None,
         (np.uint8(_IMAGE_PROPERTIES), picture),
-        [(np.uint8(_NORMALISATION), (np.float32([0]), np.float32([1])))],  # mean and deviation
-        (np.float32([255]), np.float32([0])),  # largest and smallest
+        [(np.uint8(_NORMALISATION), (np.array([0.0]), np.array([1.0])))],  # mean and deviation
+        (np.array([255.0]), np.array([0.0])),  # largest and smallest
     )
     probabilities = (
         "probabilities",
@@ -64,7 +64,7 @@ def _metadata(card: Card, channels: int) -> bytes:
         None,
         (np.uint8(_FEATURE_PROPERTIES), ()),
         None,
-        (np.float32([1]), np.float32([0])),
+        (np.array([1.0]), np.array([0.0])),
         [(LABELS_FILE, "The name of each class.", np.int8(_AXIS_LABELS))],
     )
     subgraph = (None, None, [image], [probabilities])
@@ -76,11 +76,11 @@ def _metadata(card: Card, channels: int) -> bytes:
 
 
 def _pack(builder: flatbuffers.Builder, value: Any) -> int:
-    """Write a string, an array, a list of tables or a table, and return its offset."""
+    """Write a string, an array of floats, a list of tables or a table, and return its offset."""
     if isinstance(value, str):
         return builder.CreateString(value)
     if isinstance(value, np.ndarray):
-        return builder.CreateNumpyVector(value)
+        return builder.CreateNumpyVector(value.astype(np.float32))
     parts = [part if part is None or isinstance(part, np.generic) else _pack(builder, part) for part in value]
     if isinstance(value, list):
         builder.StartVector(4, len(parts), 4)

@@ -22,7 +22,12 @@ def write_onnx(
 ) -> None:
     model, slots = _convert(graph, batch, opset)
     _attach_weights(model.graph, graph, slots, float16)
-    for value in (*model.graph.input, *model.graph.output):
+    for dimension, name in zip(
+        model.graph.input[0].type.tensor_type.shape.dim, ("batch", "height", "width"), strict=False
+    ):
+        if not dimension.dim_value:
+            dimension.dim_param = name
+    for value in model.graph.output:
         if batch is None and value.type.tensor_type.shape.dim:
             value.type.tensor_type.shape.dim[0].dim_param = "batch"
     if card:
@@ -32,6 +37,8 @@ def write_onnx(
 
 class _Executor(Executor):
     """Leaves a slot for each kernel and bias, because tf2onnx copies constants at every step."""
+
+    says_same = False  # ONNX Runtime cannot work it out for a dilated convolution
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
@@ -59,7 +66,7 @@ class _Executor(Executor):
 
     def by_channel(self, node: Node, values: np.ndarray) -> np.ndarray:
         # ONNX Runtime is slow to broadcast along three channels, and quick along a whole row of pixels.
-        return np.tile(values, (node.shape[2], 1)) if node.sources == [INPUT] else values
+        return np.tile(values, (node.shape[2] or 1, 1)) if node.sources == [INPUT] else values
 
     def quantise(self, node: Node, value: Any) -> Any:
         return value if node.name == INPUT else super().quantise(node, value)

@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from keras_resnet.card import Card
 from keras_resnet.errors import InputError
 from keras_resnet.export.chatter import silenced
 from keras_resnet.export.graph import Graph
@@ -71,9 +70,7 @@ class _Job:
     def __init__(self, source: Source, pictures: Pictures | None, options: Options) -> None:
         self.source, self.pictures, self.options = source, pictures, options
         if pictures:
-            say(
-                f"Calibrating on {len(pictures.calibration)} pictures, to check on {len(pictures.check)} others"
-            )
+            say(f"Calibrating on {len(pictures.calibration)} pictures; checking on {len(pictures.check)}")
             self.quantiser = Quantiser(source.graph, pictures.calibration)
         self.verifier = Verifier(source, pictures, options)
 
@@ -106,18 +103,18 @@ class _Job:
 
     def _try(self, graph: Graph, target: Target, draft: Path) -> tuple[ExportedFile, str | None]:
         with silenced():
-            _write(graph, self.source.card, target, draft, self.options)
+            _write(graph, self.source, target, draft, self.options)
             check, fault = self.verifier.check(target, draft)
         size = sum(file.stat().st_size for file in (draft, *draft.glob("**/*")) if file.is_file())
         counts = operators(target.format, draft)
         return ExportedFile(**asdict(check), **asdict(target), bytes=size, operators=counts), fault
 
 
-def _write(graph: Graph, card: Card | None, target: Target, draft: Path, options: Options) -> None:
-    batch, float16 = options.batch_for(target.format), target.precision == "float16"
+def _write(graph: Graph, source: Source, target: Target, draft: Path, options: Options) -> None:
+    card, batch, float16 = source.card, options.batch_for(target.format), target.precision == "float16"
     if target.format == "onnx":
         write_onnx(graph, draft, card, batch=batch, opset=options.opset, float16=float16)
     elif target.format == "tflite":
-        write_tflite(graph, draft, card, batch=batch, float16=float16)
+        write_tflite(graph.at_size(source.size), draft, card, batch=batch, float16=float16)
     else:
         write_savedmodel(graph, draft, card, batch=batch)

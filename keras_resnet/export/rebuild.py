@@ -53,6 +53,6 @@ def _edited(config: Any, resized: bool) -> Any:
     if config.get("dtype") in _NARROW:
         config["dtype"] = "float32"
     for key in ("batch_shape", "build_input_shape"):
-        if resized and len(shape := config.get(key) or ()) == 4:
+        if resized and len(shape := list(config.get(key) or [])) == 4:
             config[key] = (shape[0], None, None, shape[3])
     return config

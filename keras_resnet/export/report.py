@@ -42,7 +42,7 @@ class ExportedFile(Check):
 @dataclass(frozen=True)
 class Report:
     model: str
-    input_shape: tuple[int, ...]
+    input_shape: tuple[int | None, ...]
     outputs: tuple[str, ...]
     files: tuple[ExportedFile, ...]
 

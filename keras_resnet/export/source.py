@@ -27,12 +27,15 @@ NAME_THE_RANGE = (
     f"name its preprocessing with --preprocess (preprocess= in Python): {', '.join(PREPROCESSING)}"
 )
 
+Run = Callable[[Any], dict[str, Any]]
+
 
 @dataclass(frozen=True)
 class Source:
     name: str
-    run: Callable[[Any], dict[str, Any]]  # Keras's own answer, which every file is held to
+    run: Run  # Keras's own answer, which every file is held to
     graph: Graph
+    size: tuple[int, int]  # for checks and for TFLite, where the graph leaves it free
     card: Card | None  # None for a backbone, and for a model whose input range nobody has told us
 
     @property
@@ -48,16 +51,10 @@ def open_source(model: Any, options: Options) -> Source:
     model, card = load_keras(model)
     own_rule = card.resize if card else resize_rule_of(model)
     rule = options.resize or own_rule or ResizeRule()
-    shape = _input_shape(model, options.height_and_width, rule.size)
-    run = partial(_run, in_float32_at(model, shape[1:3]), _preprocessing(options.preprocess))
-    try:
-        graph = fold(trace(run, shape))
-    except InputError:
-        raise
-    except (ValueError, tf.errors.OpError) as error:
-        raise InputError(
-            f"{model.name} cannot run on pictures of shape {shape[1:]} ({one_line(error)})"
-        ) from error
+    height, width, channels = _input_shape(model)
+    size = options.height_and_width or (height or rule.size[0], width or rule.size[1])
+    run: Run = partial(_run, in_float32_at(model, size), _preprocessing(options.preprocess))
+    graph = _graph(model.name, run, (*size, channels))
 
     labels = tuple(map(str, options.labels)) if options.labels is not None else card.labels if card else None
     end, *others = (graph.nodes[name] for name in graph.outputs.values())
@@ -70,7 +67,9 @@ def open_source(model: Any, options: Options) -> Source:
     ):
         if options.labels is not None:
             raise InputError(f"{model.name} does not give one score for each class; export it without labels")
-        return Source(model.name, run, graph, None)
+        if getattr(model, "inputs", None) and not (options.height_and_width or (height and width)):
+            graph = _graph(model.name, run, (height, width, channels))  # no resize rule ties it to a size
+        return Source(model.name, run, graph, size, None)
 
     classes = end.shape[1]
     if labels is not None and len(labels) != classes:
@@ -81,15 +80,26 @@ def open_source(model: Any, options: Options) -> Source:
             f"Nothing says what input range {model.name} expects, so its files take just what it takes and "
             f"carry no labels. For files that take RGB 0-255, {NAME_THE_RANGE}."
         )
-        return Source(model.name, run, graph, None)
-    rule = replace(rule, size=shape[1:3])
+        return Source(model.name, run, graph, size, None)
+    rule = replace(rule, size=size)
     labels = labels or tuple(map(str, range(classes)))
-    return Source(model.name, run, graph, replace(card or Card(labels, rule), labels=labels, resize=rule))
+    return Source(
+        model.name, run, graph, size, replace(card or Card(labels, rule), labels=labels, resize=rule)
+    )
 
 
-def _input_shape(
-    model: keras.Model, asked: tuple[int, int] | None, usual: tuple[int, int]
-) -> tuple[Any, ...]:
+def _graph(name: str, run: Run, shape: tuple[int | None, ...]) -> Graph:
+    try:
+        return fold(trace(run, (None, *shape)))
+    except InputError:
+        raise
+    except (ValueError, tf.errors.OpError) as error:
+        raise InputError(
+            f"{name} cannot run on pictures of shape {shape} ({one_line(error)}); give another size"
+        ) from error
+
+
+def _input_shape(model: keras.Model) -> tuple[Any, Any, int]:
     if not model.built:
         raise InputError(f"{model.name} has no weights yet; call or train it before exporting it")
     shapes = [tuple(tensor.shape) for tensor in getattr(model, "inputs", None) or []] or [
@@ -100,7 +110,7 @@ def _input_shape(
             f"{model.name} takes {shapes}; export needs one input, (batch, height, width, channels)"
         )
     _, height, width, channels = shapes[0]
-    return (None, *(asked or (height or usual[0], width or usual[1])), channels or 3)
+    return height, width, channels or 3
 
 
 def _preprocessing(preprocess: Any) -> Callable[[Any], Any]:
@@ -126,9 +136,7 @@ def _run(model: keras.Model, preprocess: Callable[[Any], Any], image: Any) -> di
     return dict(zip(names, tensors, strict=True))
 
 
-def _ending_in_probabilities(
-    run: Callable[[Any], dict[str, Any]], graph: Graph, end: Node, is_logits: bool
-) -> tuple[Callable[[Any], dict[str, Any]], Graph]:
+def _ending_in_probabilities(run: Run, graph: Graph, end: Node, is_logits: bool) -> tuple[Run, Graph]:
     op, activation = ("Softmax", tf.nn.softmax) if end.shape[1] > 1 else ("Sigmoid", tf.sigmoid)
     if is_logits:
         end = Node(PROBABILITIES, op, (end.name,), end.shape, call=lambda inputs: activation(*inputs))

@@ -135,7 +135,9 @@ def _window(op: Any, size: Sequence[int], dilations: Sequence[int]) -> Window:
     if op.get_attr("padding") == b"EXPLICIT":
         return window.padded(np.reshape(op.get_attr("explicit_paddings"), (4, 2))[1:3])
     return (
-        window.padded(window.same_pads(op.inputs[0].shape)) if op.get_attr("padding") == b"SAME" else window
+        replace(window, pads=window.same_pads(op.inputs[0].shape))
+        if op.get_attr("padding") == b"SAME"
+        else window
     )
 
 

@@ -15,6 +15,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from keras_resnet.errors import InputError
 from keras_resnet.export.calibrate import BATCH
+from keras_resnet.export.chatter import one_line
 from keras_resnet.export.graph import INPUT
 from keras_resnet.export.options import Format, Options, Target
 from keras_resnet.export.pictures import Pictures
@@ -38,7 +39,9 @@ Outputs = dict[str, np.ndarray]
 class Verifier:
     def __init__(self, source: Source, pictures: Pictures | None, options: Options) -> None:
         self._source, self._pictures, self._options = source, pictures, options
-        self._images = pictures.check if pictures else _probes(source.graph.input_shape(PROBES))
+        self._images = (
+            pictures.check if pictures else _probes(source.graph.at_size(source.size).input_shape(PROBES))
+        )
         run = tf.function(source.run, reduce_retracing=True) if pictures else source.run
         self._expected = _in_batches(run, self._images, BATCH, pad=bool(pictures))
         if not all(np.isfinite(values).all() for values in self._expected.values()):
@@ -47,8 +50,12 @@ class Verifier:
     def check(self, target: Target, draft: Path) -> tuple[Check, str | None]:
         """The file's figures, and what is wrong with them if anything."""
         batch = self._options.batch_for(target.format)
-        run = _open(target.format, draft, as_classifier=self._source.card is not None)
-        found = _in_batches(run, self._images, batch or BATCH, pad=bool(batch))
+        try:
+            run = _open(target.format, draft, as_classifier=self._source.card is not None)
+            found = _in_batches(run, self._images, batch or BATCH, pad=bool(batch))
+        except Exception as error:  # the runtimes' errors share no narrower base
+            reason = one_line(error.__cause__ or error)
+            raise ExportError(f"{target.path.name} does not run ({reason}); try another format") from error
         if any(np.shape(found.get(name, ())) != values.shape for name, values in self._expected.items()):
             raise ExportError(f"{target.path.name} gives outputs of another shape than the Keras model's")
         smallest = np.resize(self._images[:1], (batch or 1, *self._images.shape[1:])).astype(np.float32)

@@ -27,8 +27,8 @@ CLASSIFIERS = {
 BACKBONES = {
     "dilated": ({"output_stride": 8, "bottleneck": True, "groups": 2}, ["features"]),
     "levels": ({"levels": ["C2", "C3", "C5"], "variant": "v1d"}, ["C2", "C3", "C5"]),
-    "pooled": ({"pooling": "avg"}, ["features"]),
-    "13 channels": ({"input_shape": (None, None, 13)}, ["features"]),
+    "pooled": ({"pooling": "avg", "variant": "v2"}, ["features"]),
+    "13 channels": ({"input_shape": (None, None, 13), "shortcut": "A"}, ["features"]),
 }
 
 
@@ -48,14 +48,14 @@ def test_a_classifier_matches_in_all_formats(fields, tiny, run_file, tmp_path):
 @pytest.mark.parametrize(("options", "names"), BACKBONES.values(), ids=BACKBONES)
 def test_a_backbone_matches_in_all_formats(options, names, lively, run_file, tmp_path):
     model = lively(ResNet(Spec((1, 1, 1, 2), (8, 8, 16, 16)), False, None, **options))
-    images = noise(2, 65, 48, model.input_shape[-1])
-    expected = dict(zip(names, keras.tree.flatten(model(images)), strict=True))
-    for file in export.to_folder(model, tmp_path, size=(65, 48)).files:
-        found = run_file(file.path, images)
-        assert sorted(found) == names
-        for name, values in expected.items():
-            np.testing.assert_allclose(found[name], values, atol=1e-4 * np.abs(values).max())
+    for file in export.to_folder(model, tmp_path).files:
         assert not {"SPACE_TO_BATCH_ND", "SpaceToDepth", "SpaceToBatchND"} & set(file.operators)
+        for size in [(224, 224)] if file.format == "tflite" else [(65, 48), (34, 99)]:
+            images = noise(2, *size, model.input_shape[-1])
+            found = run_file(file.path, images)
+            assert sorted(found) == names
+            for name, values in zip(names, keras.tree.flatten(model(images)), strict=True):
+                np.testing.assert_allclose(found[name], values, atol=1e-4 * np.abs(values).max())
 
 
 @pytest.mark.parametrize("name", ["v1d", "v2", "resnext", "shortcut A", "group norm"])
@@ -99,9 +99,13 @@ steps = st.one_of(
 )
 
 
-@given(stack=st.lists(steps, min_size=3, max_size=5), skip=st.booleans())
-def test_folding_changes_nothing(lively, stack, skip):
-    tensors = [keras.Input((41, 40, 3))]
+@given(
+    stack=st.lists(steps, min_size=3, max_size=5),
+    skip=st.booleans(),
+    size=st.sampled_from([(41, 40), (None, None)]),
+)
+def test_folding_changes_nothing(lively, stack, skip, size):
+    tensors = [keras.Input((*size, 3))]
     for layer in stack:
         tensors.append(layer(tensors[-1]))
     # A second reader of a tensor must stop anything from being folded into it.
