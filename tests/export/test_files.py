@@ -3,11 +3,11 @@
 import io
 import json
 import shutil
+import sys
 import zipfile
 
 import numpy as np
 import onnx
-import openvino
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
@@ -59,7 +59,10 @@ def test_one_file_copied_anywhere_is_enough(name, exported, photos, tmp_path):
 
 
 @pytest.mark.parametrize("name", ONNX)
-def test_onnx_passes_the_checker_and_runs_in_openvino(name, exported, digits, run_file):
+def test_onnx_passes_the_checker_and_runs_in_openvino(name, exported, digits, run_file, monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # or importing it reports to Intel
+    import openvino
+
     path, images = exported[0] / name, np.float32(digits[0][300:])
     onnx.checker.check_model(path, full_check=True)
     found = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})({"image": images})
