@@ -6,7 +6,7 @@ Names load on first use, so that importing the package starts no framework.
 from importlib import import_module
 from typing import Any
 
-_SUBMODULES = {"callbacks": "training.callbacks", "export": "export"}
+_SUBMODULES = ("callbacks", "export")
 _DEPTHS = (18, 34, 50, 101, 152, 200, 20, 32, 44, 56, 110, 164, 1001, 1202)
 _NAMES = {
     "builders": [
@@ -37,7 +37,7 @@ __all__ = sorted([*_HOME, *_SUBMODULES])
 
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
-        return import_module(f"{__name__}.{_SUBMODULES[name]}")
+        return import_module(f"{__name__}.{name}")
     if name in _HOME:
         return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,10 +1,13 @@
 import os
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -42,3 +45,20 @@ def python():
 @pytest.fixture(scope="session")
 def cli(python):
     return lambda *arguments, **options: python("-m", "keras_resnet", *arguments, **options)
+
+
+@pytest.fixture(scope="session")
+def make_photos():
+    """Fill a folder with noisy pictures, so many in each subfolder. The subfolder's name sets their colour."""
+
+    def make(root, counts, side=16):
+        for folder, count in counts.items():
+            (root / folder).mkdir(parents=True, exist_ok=True)
+            colour = np.random.default_rng(zlib.crc32(Path(folder).name.encode())).integers(0, 192, 3)
+            random = np.random.default_rng(zlib.crc32(folder.encode()))
+            for number in range(count):
+                pixels = colour + random.integers(0, 64, (side, side, 3))
+                Image.fromarray(pixels.astype(np.uint8)).save(root / folder / f"{number}.png")
+        return root
+
+    return make

@@ -1,6 +1,9 @@
 """keras-resnet train"""
 
 import ast
+import os
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,17 +44,21 @@ def train(
     if taken := overrides.keys() & {"data", "out", "model", "weights", "recipe", "seed", "tensorboard"}:
         raise InputError(f"{min(taken)} has an option of its own; see keras-resnet train --help")
     start = None if weights.lower() == "none" else weights
-    try:
-        run = training.train(
-            data, model, out, weights=start, recipe=recipe, seed=seed, tensorboard=tensorboard, **overrides
-        )
-    except KeyboardInterrupt:
-        typer.echo("Stopped. The same command carries on from the last finished epoch.", err=True)
-        raise
+    signal.signal(signal.SIGINT, _stop)
+    run = training.train(
+        data, model, out, weights=start, recipe=recipe, seed=seed, tensorboard=tensorboard, **overrides
+    )
     result = run.record["result"]
     chosen = ", which also chose the epoch" if result["split_chose_the_epoch"] else ""
     typer.echo(f"top-1 {result['top1']:.1%} on {result['images']} {result['split']} pictures{chosen}")
     typer.echo(printable(f"The model is in {run}, and its report is {run.path / 'report.html'}"))
+
+
+def _stop(*_: Any) -> None:
+    """A run survives a kill, whereas a KeyboardInterrupt can be swallowed by a framework's callback."""
+    cursor = "\x1b[?25h" if sys.stderr.isatty() else ""  # the progress bar hides it
+    os.write(sys.stderr.fileno(), f"{cursor}\nStopped. The same command resumes the run.\n".encode())
+    os._exit(128 + signal.SIGINT)
 
 
 def _field_and_value(change: str) -> tuple[str, Any]:

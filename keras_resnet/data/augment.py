@@ -14,7 +14,6 @@ from keras_resnet.data.images import cut, load_image
 
 DRAWS = 8  # uniform numbers for each picture; the last decides the flip
 PADDING = 4
-SMALLEST_AREA = 0.35
 
 # The principal components of ImageNet's colours, one a column, and their spreads on a 0-255 scale.
 _COLOUR_AXES = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]])
@@ -82,7 +81,7 @@ def _scale_jitter(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np
 AUGMENTATIONS = {
     "none": Augmentation(load_image, lambda image, rule, draws: _whole(image, rule)),
     "pad_crop": Augmentation(_padded, _shifted),
-    "gentle_crop": Augmentation(_reduced(1.3), _resized_crop(SMALLEST_AREA)),
+    "gentle_crop": Augmentation(_reduced(1.3), _resized_crop(0.25)),
     "resized_crop": Augmentation(_reduced(2), _resized_crop(0.08)),
     "scale_jitter": Augmentation(_reduced(480 / 224), _scale_jitter),
 }

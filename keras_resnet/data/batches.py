@@ -5,10 +5,9 @@ processes can each make their own share of it.
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -16,10 +15,10 @@ import numpy as np
 from keras_resnet.card import ResizeRule
 from keras_resnet.data.augment import AUGMENTATIONS, DRAWS
 from keras_resnet.data.images import Source, load_image
-from keras_resnet.data.parallel import THREADS, ordered_map
+from keras_resnet.data.parallel import THREADS
 from keras_resnet.data.splits import Split
+from keras_resnet.data.streams import Batch, stream
 
-Batch = tuple[np.ndarray, ...]
 _ORDER, _DRAWS = 0, 1  # separate streams of random numbers
 
 
@@ -63,22 +62,9 @@ class _Batches:
     def _targets(self, rows: np.ndarray) -> np.ndarray:
         return (self.split.labels[rows, None] == np.arange(self.classes)).astype(np.float32)
 
-    def _stream(self, batch: Callable[[int], Batch], start: int) -> Any:
-        """Endless batches: a `tf.data.Dataset` on the TensorFlow back end, and a generator on any other."""
-        import keras
-
+    def _stream(self, batch: Callable[[int], Batch], steps: range) -> Any:
         # Tiny pictures spend their time in Python, where more threads only wait for each other.
-        threads = 1 if max(self.rule.size) <= 64 else THREADS
-
-        def batches() -> Iterator[Batch]:
-            return ordered_map(batch, count(start), ahead=threads + 1, threads=threads)
-
-        if keras.backend.backend() != "tensorflow":
-            return batches()
-        import tensorflow as tf
-
-        signature = tuple(tf.TensorSpec(part.shape, part.dtype) for part in batch(start))
-        return tf.data.Dataset.from_generator(batches, output_signature=signature).prefetch(1)
+        return stream(batch, steps, threads=1 if max(self.rule.size) <= 64 else THREADS)
 
 
 @dataclass(eq=False)
@@ -100,9 +86,9 @@ class TrainingBatches(_Batches):
     def steps_per_epoch(self) -> int:
         return steps_per_epoch(len(self.split), self.batch_size)
 
-    def stream(self, start: int = 0, size: tuple[int, int] | None = None) -> Any:
+    def stream(self, start: int = 0, stop: int = 2**31, size: tuple[int, int] | None = None) -> Any:
         """What to pass to `fit`, with `steps_per_epoch`. It begins at step `start`."""
-        return self._stream(lambda step: self.batch(step, size), start)
+        return self._stream(lambda step: self.batch(step, size), range(start, stop))
 
     def batch(self, step: int, size: tuple[int, int] | None = None) -> Batch:
         epoch, position = divmod(step, self.steps_per_epoch)
@@ -151,7 +137,7 @@ class ValidationBatches(_Batches):
 
     def stream(self) -> Any:
         """What to pass to `fit` as `validation_data`, with `validation_steps`."""
-        return self._stream(self.batch, 0)
+        return self._stream(self.batch, range(self.steps))
 
     def batch(self, step: int) -> Batch:
         places = (step % self.steps * self.batch_size + np.arange(self.batch_size))[self._share]

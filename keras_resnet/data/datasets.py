@@ -43,8 +43,8 @@ def open_dataset(data: Data, card: Card | None = None) -> Dataset:
 
 def from_arrays(splits: Mapping[str, Pair], classes: Sequence[str] | None = None) -> Dataset:
     """Labels are class names, or numbers that index `classes`. Pictures are arrays, paths or bytes."""
-    if not splits or splits.keys() - SPLIT_NAMES.keys():
-        raise InputError(f"splits must be called train, val or test, not {list(splits)}")
+    if not 0 < len(splits) == len({SPLIT_NAMES[name] for name in splits if name in SPLIT_NAMES}):
+        raise InputError(f"splits must be called train, val or test, once each, not {list(splits)}")
     labels = {name: np.ravel(pair[1]) for name, pair in splits.items()}
     for name, (pictures, _) in splits.items():
         if not 0 < len(pictures) == len(labels[name]):

@@ -1,6 +1,7 @@
 """Folders of pictures as people really keep them."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +24,8 @@ SPLIT_NAMES = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+
+_SPLIT_FOLDER = re.compile(rf"(?:seg_)?({'|'.join(SPLIT_NAMES)})(?:[ _-]?(?:set|data|images))?")
 
 ClassFolders = dict[str, list[str]]
 
@@ -97,8 +100,15 @@ def _class_folders(folder: Path) -> ClassFolders:
 
 def _split_folders(root: Path, subfolders: ClassFolders) -> dict[str, ClassFolders]:
     """Empty where the subfolders are classes: a class may well be called `train` or `valid`."""
-    named = {name: SPLIT_NAMES[name.lower()] for name in subfolders if name.lower() in SPLIT_NAMES}
+    matches = {name: _SPLIT_FOLDER.fullmatch(name.lower()) for name in subfolders}
+    named = {name: SPLIT_NAMES[match[1]] for name, match in matches.items() if match}
     if len(named) < min(2, len(subfolders)):
+        for name in named:
+            if not any(map(_is_picture, _entries(root / name))) and len(_class_folders(root / name)) > 1:
+                raise InputError(
+                    f"{root / name} may be a split or a class; if a split, give that folder itself or call "
+                    "the held-out one val; if a class, rename it"
+                )
         return {}
     splits: dict[str, ClassFolders] = {}
     used = set()

@@ -23,7 +23,7 @@ def read_tfds(name: str) -> Dataset:
         builder = tfds.builder(name)
     except (tfds.core.DatasetNotFoundError, ValueError) as error:
         raise InputError(f"tensorflow-datasets has no data set called {name!r}") from error
-    features = builder.info.features
+    features = dict(builder.info.features.items())
     image_key, label_key = builder.info.supervised_keys or ("image", "label")
     if not (
         isinstance(features.get(image_key), tfds.features.Image)

@@ -51,9 +51,9 @@ class Fitting:
         save_model(self.product, self.run.path / RUN_MODEL, self.card)
         self.is_best = True
 
-    def probe(self, pictures: Split) -> dict[str, float]:
+    def probe(self, pictures: Split, inverse_penalty: float) -> dict[str, float]:
         features = pooled_features(self.product, pictures, self.plan.rule)
-        head = fit_head(features, pictures.labels, self.recipe.balance)
+        head = fit_head(features, pictures.labels, self.recipe.balance, inverse_penalty)
         self.product.get_layer(HEAD).set_weights(head)
         return scores_of(head_scores(head, features), pictures.labels)
 
@@ -65,7 +65,9 @@ class Fitting:
             raise InputError(f"{self.run} is not the same folder on every machine; put it on a shared disk")
         probed = None
         if self.recipe.probe_first and not resuming:
-            probed = self.probe(evenly(self.data.train, PROBE_PICTURES, self.plan.seed))
+            pictures = evenly(self.data.train, PROBE_PICTURES, self.plan.seed)
+            # A classifier that is sure of itself leaves the body nothing to learn, so it is held back.
+            probed = self.probe(pictures, inverse_penalty=200 * len(self.card.labels) / len(pictures))
         weights = self.devices.agree(self.product.get_weights())
         training, validation = self._batches()
         with self.devices.scope():
@@ -83,8 +85,9 @@ class Fitting:
             progress = ProgressBar(self.plan)
             with progress.bar:
                 for phase in self.plan.phases(keeper.standing.epoch):
+                    start = phase.epochs.start * self.plan.steps_per_epoch
                     model.fit(
-                        training.stream(phase.epochs.start * self.plan.steps_per_epoch, phase.size),
+                        training.stream(start, start + len(phase.epochs) * phase.steps_per_epoch, phase.size),
                         initial_epoch=phase.epochs.start,
                         epochs=phase.epochs.stop,
                         steps_per_epoch=phase.steps_per_epoch,
@@ -99,7 +102,9 @@ class Fitting:
     def _probe_only(self) -> Standing:
         standing = Standing(best_epoch=0)
         if self.devices.writes:
-            standing.history.append({"epoch": 0, "step": 0, **self.probe(self.data.train)})
+            standing.history.append(
+                {"epoch": 0, "step": 0, **self.probe(self.data.train, inverse_penalty=10)}
+            )
             self.run.write_history(standing.history)
             self.keep(self.product.get_weights())
         return standing
@@ -127,12 +132,14 @@ class Fitting:
 
     def _batches(self) -> tuple[TrainingBatches, ValidationBatches | None]:
         recipe, devices = self.recipe, self.devices
-        shape = len(self.card.labels), self.plan.rule, recipe.batch_size
+        shape = len(self.card.labels), self.plan.rule
         shared: dict[str, Any] = {"process": devices.process, "processes": devices.processes}
         shared["cache"] = PictureCache(recipe.cache_mb)
         chance = recipe.augment, recipe.flip, recipe.mixup, recipe.balance, self.plan.seed
-        training = TrainingBatches(self.data.train, *shape, *chance, **shared)
-        return training, ValidationBatches(self.watched, *shape, **shared) if self.watched else None
+        training = TrainingBatches(self.data.train, *shape, recipe.batch_size, *chance, **shared)
+        # Scoring keeps no activations, and a GPU is quicker with fewer, larger batches.
+        scored = recipe.batch_size * (1 if devices.kind == "cpu" else 4)
+        return training, ValidationBatches(self.watched, *shape, scored, **shared) if self.watched else None
 
 
 def scores_of(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, float]:

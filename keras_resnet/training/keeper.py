@@ -10,10 +10,10 @@ import numpy as np
 
 from keras_resnet.errors import KerasResNetError
 from keras_resnet.progress import progress_bar, say
-from keras_resnet.training.callbacks import Logs, StepDecay
 from keras_resnet.training.checkpoint import load_checkpoint, save_checkpoint, values_of
 from keras_resnet.training.plan import Plan
 from keras_resnet.training.run import History, Run
+from keras_resnet.training.step_decay import Logs, StepDecay
 
 _LOSS_CHECK = 200  # steps between looks at the loss within an epoch
 
@@ -70,7 +70,7 @@ class Keeper(keras.callbacks.Callback):
         row = {
             name.replace("cross_entropy", "loss"): float(v) for name, v in logs.items() if "loss" not in name
         }
-        row.setdefault("learning_rate", float(self.model.optimizer.learning_rate))
+        row.setdefault("learning_rate", float(keras.ops.convert_to_numpy(self.model.optimizer.learning_rate)))
         self.record(epoch + 1, row)
 
     def record(self, epoch: int, scores: dict[str, float]) -> None:

@@ -4,11 +4,13 @@ import math
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_resnet.errors import InputError
 from keras_resnet.inference.heads import ends_in_logits
-from keras_resnet.training.callbacks import StepDecay
+from keras_resnet.training.checkpoint import values_of
 from keras_resnet.training.recipes import Recipe, get_recipe
+from keras_resnet.training.step_decay import StepDecay
 
 
 def compile_model(
@@ -28,6 +30,8 @@ def compile_model(
     steps = steps or recipe.steps or (recipe.epochs or 0) * steps_per_epoch
     if not steps:
         raise InputError(f"the recipe {recipe.name} has no steps for fit to take")
+    if recipe.relative_rate:
+        recipe = recipe.override(learning_rate=recipe.learning_rate * _kernel_size(model))
     rate, callbacks = _schedule(recipe, steps, steps_per_epoch, depth)
     optimizer = _optimizer(model, recipe, rate)
     if any(layer.compute_dtype == "float16" for layer in model.layers):
@@ -43,6 +47,13 @@ def compile_model(
         jit_compile=jit_compile,
     )
     return callbacks
+
+
+def _kernel_size(model: keras.Model) -> float:
+    """Adam's steps ignore the weights' size, which differs fifteenfold between ImageNet checkpoints."""
+    kernels = [weight for weight in model.weights if len(weight.shape) == 4]
+    trained = [kernel for kernel in kernels if kernel.trainable] or kernels
+    return float(np.median([np.sqrt(np.mean(values**2)) for values in values_of(trained)]))
 
 
 def _schedule(recipe: Recipe, steps: int, steps_per_epoch: int, depth: int) -> tuple[Any, list[StepDecay]]:

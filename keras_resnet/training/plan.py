@@ -1,7 +1,7 @@
 """From what the user asked for and what the data is like, to everything that a run needs to know."""
 
-import json
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from itertools import groupby
@@ -12,10 +12,11 @@ from keras_resnet.card import ResizeRule, stored_card
 from keras_resnet.data.batches import steps_per_epoch
 from keras_resnet.data.survey import Survey
 from keras_resnet.errors import InputError
-from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD
+from keras_resnet.inference.sources import RUN_RECORD, locate
 from keras_resnet.models.family import name_of
 from keras_resnet.models.spec import Spec
 from keras_resnet.training.recipes import Recipe, get_recipe
+from keras_resnet.training.run import Run
 from keras_resnet.weights.catalog import find_checkpoint, no_checkpoint, parse_name
 
 SMALL_PICTURES = 64  # up to this side, a network trained from scratch keeps the resolution in its stem
@@ -62,17 +63,18 @@ def read_request(
 def _starting_point(model: Any, weights: Any) -> tuple[Spec, Any, ResizeRule | None]:
     if isinstance(model, Spec):
         return model, weights, None
-    if not isinstance(model, str | Path):
+    if not isinstance(model, str | os.PathLike):
         raise InputError(
             "model must be a name, a Spec or a run folder; a Keras model goes through its own fit"
         )
     if not Path(model, RUN_RECORD).is_file():
         return *parse_name(str(model), weights), None
-    spec = Spec.from_dict(json.loads(Path(model, RUN_RECORD).read_bytes())["settings"]["network"])
+    spec = Spec.from_dict(Run(Path(model)).record["settings"]["network"])
     if weights != "default":
         return spec, weights, None
-    card = stored_card(Path(model, RUN_MODEL))
-    return spec, Path(model, RUN_MODEL), card and card.resize
+    _, file = locate(model)
+    card = stored_card(file)
+    return spec, file, card.resize if card else None
 
 
 class Phase(NamedTuple):

@@ -14,7 +14,6 @@ from keras_resnet.inference.heads import softmax
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import track
 
-INVERSE_PENALTY = 10.0  # scikit-learn's C, for features scaled to unit length
 _BATCH = 16
 
 
@@ -29,8 +28,10 @@ def pooled_features(model: keras.Model, split: Split, rule: ResizeRule) -> np.nd
     return features
 
 
-def fit_head(features: np.ndarray, labels: np.ndarray, balance: float) -> list[np.ndarray]:
-    """The kernel and bias of a logistic regression."""
+def fit_head(
+    features: np.ndarray, labels: np.ndarray, balance: float, inverse_penalty: float
+) -> list[np.ndarray]:
+    """The kernel and bias of a logistic regression. The penalty is for features of unit length."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
@@ -38,7 +39,7 @@ def fit_head(features: np.ndarray, labels: np.ndarray, balance: float) -> list[n
     scaled = features - centre
     length = float(np.linalg.norm(scaled)) / math.sqrt(len(scaled)) or 1.0
     scaled /= length
-    regression = LogisticRegression(C=INVERSE_PENALTY, max_iter=300)
+    regression = LogisticRegression(C=inverse_penalty, max_iter=300)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         regression.fit(scaled, labels, sample_weight=balancing_weights(labels, balance))
     kernel, bias = regression.coef_.T / length, regression.intercept_

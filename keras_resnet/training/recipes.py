@@ -27,6 +27,7 @@ class Recipe:
     # Update
     optimizer: str = "sgd"
     learning_rate: float = 0.1
+    relative_rate: bool = False
     momentum: float = 0.9
     nesterov: bool = False
     weight_decay: float = 1e-4
@@ -126,7 +127,8 @@ _FINETUNE = Recipe(
     batch_size=32,
     batch_per_device=True,
     optimizer="adamw",
-    learning_rate=1e-3,
+    learning_rate=0.014,
+    relative_rate=True,
     weight_decay=0.01,
     decay_norms_and_biases=False,
     label_smoothing=0.1,

@@ -1,4 +1,4 @@
-"""Callbacks for `model.fit`, ours or the user's own."""
+"""The step-decay schedule, as a callback."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,6 @@ import keras
 
 from keras_resnet.errors import InputError
 from keras_resnet.models.spec import check_choice, positive
-
-__all__ = ["StepDecay"]
 
 Logs = dict[str, Any] | None
 _SLOW_START_CHECK = 50  # steps between looks at the training error

@@ -1,0 +1,41 @@
+import gzip
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from keras_resnet import InputError, open_dataset
+from keras_resnet.data.decoding import decode
+
+DEBIAN = Path("/usr/share/datasets/fashion-mnist")
+
+
+def published(name, header):
+    return np.frombuffer(gzip.decompress((DEBIAN / f"{name}-ubyte.gz").read_bytes()), np.uint8, offset=header)
+
+
+@pytest.fixture
+def tfds(tmp_path, monkeypatch):
+    """tensorflow-datasets, with a data folder of its own and Debian's Fashion-MNIST in place of downloads."""
+    if not DEBIAN.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Debian's dataset-fashion-mnist")
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+
+    shutil.copytree(DEBIAN, tmp_path / "downloads/manual")
+
+
+def test_fashion_mnist_comes_out_as_its_makers_published_it(tfds):
+    dataset = open_dataset("tfds:fashion_mnist")
+    assert (dataset.classes[0], dataset.classes[9]) == ("T-shirt/top", "Ankle boot")
+    assert (len(dataset.train), len(dataset.held_out)) == (60_000, 10_000)
+    pictures = published("t10k-images-idx3", 16).reshape(-1, 28 * 28)
+    expected = zip(map(bytes, pictures), published("t10k-labels-idx1", 8), strict=True)
+    read = (decode(source).getchannel("R").tobytes() for source in dataset.held_out.sources)
+    assert sorted(zip(read, dataset.held_out.labels, strict=True)) == sorted(expected)
+
+
+def test_an_unknown_data_set_is_named(tfds):
+    with pytest.raises(InputError, match="no data set called 'fashion'"):
+        open_dataset("tfds:fashion")

@@ -1,0 +1,195 @@
+import keras
+import numpy as np
+import pytest
+
+import keras_resnet
+from keras_resnet import RECIPES, InputError, Spec, compile_model, fuse_norms
+from keras_resnet.callbacks import StepDecay
+from keras_resnet.data.survey import survey
+from keras_resnet.training.plan import make_plan, read_request
+
+X = np.random.default_rng(0).normal(size=(8, 5)).astype("float32")
+Y = np.eye(3, dtype="float32")[[0, 1, 2, 0, 1, 2, 0, 1]]
+
+
+def linear():
+    keras.utils.set_random_seed(0)
+    return keras.Sequential([keras.Input((5,)), keras.layers.Dense(3, bias_initializer="ones")])
+
+
+def rates(model, callbacks, steps, epochs=1, y=Y):
+    """The rate that each step ran at."""
+    seen = []
+    watch = keras.callbacks.LambdaCallback(
+        on_train_batch_begin=lambda batch, logs: seen.append(float(model.optimizer.learning_rate))
+    )
+    data = np.tile(X, (steps, 1)), np.tile(y, (steps, 1))
+    model.fit(
+        *data, batch_size=len(X), epochs=epochs, callbacks=[*callbacks, watch], shuffle=False, verbose=0
+    )
+    return seen
+
+
+def plan(side=32, pictures=300, devices=1, model=None, weights="default", recipe=None, **changes):
+    pixels = np.random.default_rng(0).integers(0, 256, (pictures + 2, side, side), np.uint8)
+    labels = np.arange(len(pixels)) % 2
+    data = keras_resnet.open_dataset({"train": (pixels[2:], labels[2:]), "val": (pixels[:2], labels[:2])})
+    return make_plan(read_request(model, weights, recipe, changes), survey(data, 0, 0), 0, devices)
+
+
+@pytest.mark.parametrize(
+    ("start", "expected"), [(31_997, [0.1] * 3 + [0.01] * 3), (47_997, [0.01] * 3 + [0.001] * 3)]
+)
+def test_cifar_steps_equal_the_papers_update_in_numpy(start, expected):
+    model = linear()
+    weights = [w.astype("float64") for w in model.get_weights()]
+    callbacks = compile_model(model, "cifar", 390)
+    model.optimizer.iterations.assign(start)
+    assert rates(model, callbacks, 6) == pytest.approx(expected)
+
+    velocities = [0 * w for w in weights]
+    for rate in expected:
+        powers = np.exp(X @ weights[0] + weights[1])
+        error = (powers / powers.sum(1, keepdims=True) - Y) / len(X)
+        for weight, velocity, gradient in zip(weights, velocities, [X.T @ error, error.sum(0)], strict=True):
+            velocity[:] = 0.9 * velocity - rate * (gradient + 1e-4 * weight)
+            weight += velocity
+    for ours, worked in zip(model.get_weights(), weights, strict=True):
+        np.testing.assert_allclose(ours, worked, atol=5e-7)  # the decay alone moves them by 2e-5 or more
+
+
+@pytest.mark.parametrize(("recipe", "decayed"), [("cifar", 2), ("imagenet", 2), ("tricks", 1)])
+def test_tricks_spares_norms_and_biases(recipe, decayed):
+    model = linear()
+    compile_model(model, recipe, 10)
+    penalties = [1e-4 / 2 * (w**2).sum() for w in model.get_weights()]
+    assert float(sum(model.losses)) == pytest.approx(sum(penalties[:decayed]), rel=1e-5)
+
+
+def test_a_shortened_run_scales_its_schedule():
+    model = linear()
+    callbacks = compile_model(model, RECIPES["cifar"].override(epochs=2), 4)
+    assert rates(model, callbacks, 4, epochs=2) == pytest.approx([0.1] * 4 + [0.01] * 2 + [0.001] * 2)
+
+
+def test_tricks_warms_up_and_then_follows_a_cosine():
+    model = linear()
+    seen = rates(model, compile_model(model, RECIPES["tricks"].override(steps=20, warmup=0.2), 20), 20)
+    assert (np.diff(seen[:5]) > 0).all() and seen[0] == pytest.approx(0.05 / 4)
+    assert seen[4:] == pytest.approx(0.05 * (1 + np.cos(np.pi * np.arange(16) / 16)) / 2, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("depth", "learnable", "expected"),
+    [(56, True, [0.1, 0.1]), (110, True, [0.01, 0.1]), (110, False, [0.01, 0.01])],
+)
+def test_deep_networks_start_slowly_until_the_error_is_under_80_percent(depth, learnable, expected):
+    model = linear()
+    model.set_weights([np.zeros((5, 3)), np.array([50.0, 0, 0])])
+    targets = np.eye(3, dtype="float32")[[0 if learnable else 1] * 8]
+    assert rates(model, compile_model(model, "cifar", 390, depth=depth), 51, y=targets)[49:] == pytest.approx(
+        expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"milestones": [1, 3], "unit": "epoch"}, [8, 8, 4, 4, 4, 4, 2, 2]),
+        ({"every": 3}, [8, 8, 8, 4, 4, 4, 2, 2]),
+        ({"milestones": [6], "warmup": 4}, [2, 4, 6, 8, 8, 8, 4, 4]),
+        ({"patience": 2, "monitor": "accuracy"}, [8, 8, 8, 8, 8, 8, 4, 4]),
+    ],
+)
+def test_step_decay_in_a_users_own_fit(options, expected):
+    model = linear()
+    model.compile(keras.optimizers.SGD(8e-9), "mse", metrics=["accuracy"])
+    assert np.array(rates(model, [StepDecay(factor=0.5, **options)], 2, epochs=4)) * 1e9 == pytest.approx(
+        expected
+    )
+
+
+def test_a_new_step_decay_carries_on_with_an_optimizer_that_has_run():
+    model = linear()
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    seen = [rate for _ in range(3) for rate in rates(model, [StepDecay([1, 4])], 2)]
+    assert seen == pytest.approx([0.1, 0.01, 0.01, 0.01, 0.001, 0.001])
+
+
+def test_fused_norms_train_like_the_stock_ones_and_save_as_them(tmp_path):
+    images = np.random.default_rng(0).uniform(0, 255, (8, 6, 6, 3)).astype("float32")
+    trained = []
+    for fused in (False, True):
+        keras.utils.set_random_seed(0)
+        model = keras_resnet.ResNet(Spec((1, 1), (4, 8), stem="cifar"), input_shape=(6, 6, 3), classes=3)
+        keras_resnet.freeze(model, 0)
+        if fused:
+            fuse_norms(model)
+        compile_model(model, "cifar", 1)
+        model.fit(images, Y, epochs=3, shuffle=False, verbose=0)
+        trained.append(model.get_weights())
+    for stock, ours in zip(*trained, strict=True):
+        np.testing.assert_allclose(ours, stock, atol=2e-5)
+    import tensorflow as tf
+
+    graph = tf.function(model).get_concrete_function(images).graph
+    assert "FusedBatchNormV3" in {operation.type for operation in graph.get_operations()}
+    model.save(tmp_path / "model.keras")
+    np.testing.assert_allclose(
+        keras.saving.load_model(tmp_path / "model.keras")(images), model(images), atol=1e-5
+    )
+
+
+def test_the_cifar_plan_stops_at_64000_steps_exactly():
+    phases = plan(pictures=128 * 3, recipe="cifar").phases()
+    assert sum(len(phase.epochs) * phase.steps_per_epoch for phase in phases) == 64_000
+
+
+@pytest.mark.parametrize(
+    ("asked", "recipe", "weights", "stem"),
+    [
+        ({}, "finetune", "a1_in1k", "imagenet"),
+        ({"model": "resnet50.tv_in1k"}, "finetune", "tv_in1k", "imagenet"),
+        ({"model": "resnet56"}, "cifar", None, "cifar"),
+        ({"weights": None}, "tricks", None, "cifar"),
+        ({"weights": None, "side": 80}, "tricks", None, "imagenet"),
+        ({"recipe": "imagenet"}, "imagenet", None, "imagenet"),
+    ],
+)
+def test_defaults_follow_the_model_and_the_pictures(asked, recipe, weights, stem):
+    made = plan(**asked)
+    assert (made.recipe.name, made.weights, made.spec.stem) == (recipe, weights, stem)
+
+
+def test_more_devices_scale_the_batch_and_the_rate_unless_the_batch_is_given():
+    scaled, given = (
+        plan(recipe="tricks", devices=4).recipe,
+        plan(recipe="tricks", devices=4, batch_size=128).recipe,
+    )
+    assert (scaled.batch_size, scaled.learning_rate, given.batch_size, given.learning_rate) == (
+        512,
+        0.2,
+        128,
+        0.05,
+    )
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"),
+    [
+        ({"learning_rat": 1}, "did you mean learning_rate"),
+        ({"learning_rate": "fast"}, "learning_rate='fast'"),
+        ({"batch_size": 0}, "batch_size=0"),
+        ({"epochs": -1}, "epochs=-1"),
+        ({"epochs": 2, "steps": 2}, "one of the two"),
+        ({"decay_at": (30, 60)}, "decay_at"),
+        ({"schedule": "linear"}, "schedule='linear'"),
+        ({"recipe": "best"}, "recipe='best'"),
+        ({"recipe": "probe", "weights": None}, "needs pretrained weights"),
+        ({"recipe": "finetune", "model": "resnet20"}, "no pretrained checkpoint"),
+        ({"recipe": "cifar", "devices": 3}, "shared evenly"),
+    ],
+)
+def test_a_bad_setting_is_named(asked, cause):
+    with pytest.raises(InputError, match=cause):
+        plan(**asked)
