@@ -14,7 +14,7 @@ test: .venv/installed-for-tests $(WEB)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

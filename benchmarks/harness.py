@@ -6,7 +6,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,12 +16,11 @@ WORKERS = Path(__file__).with_name("workers")
 
 @dataclass
 class Contestant:
-    """A command. One that `stays` warms up once, then answers each line on its input with a timed round."""
+    """A command that warms up once, then answers each line on its input with a timed round."""
 
     name: str
     command: Sequence[Any]
     env: Mapping[str, str] = field(default_factory=dict)
-    stays: bool = True
     rounds: list[dict[str, float]] = field(default_factory=list)
 
     def start(self) -> None:
@@ -53,35 +51,27 @@ class Contestant:
         return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
     def play(self) -> None:
-        if self.stays:
-            print(file=self.process.stdin, flush=True)
-            self.rounds.append(self.answer() or {"peak_mb": self.stop()})
-            return
-        began = time.perf_counter()
-        self.start()
-        said, peak = self.answer(), self.stop()
-        self.rounds.append({"seconds": time.perf_counter() - began, **said, "peak_mb": peak})
+        print(file=self.process.stdin, flush=True)
+        self.rounds.append(self.answer() or {"peak_mb": self.stop()})
 
 
 def race(work: str, contestants: Sequence[Contestant], rounds: int) -> list[dict[str, Any]]:
     """Print and return a row each. The first contestant is ours; `ratio` is how many times faster it was."""
-    staying = [contestant for contestant in contestants if contestant.stays]
-    for contestant in staying:
+    for contestant in contestants:
         contestant.start()
-    for contestant in staying:
+    for contestant in contestants:
         contestant.answer() or contestant.stop()
     for _ in range(rounds):
         for contestant in contestants:
             contestant.play()
-    for contestant in staying:
+    for contestant in contestants:
         contestant.rounds[0]["peak_mb"] = contestant.stop()
     rows = [_row(work, contestant, contestants[0]) for contestant in contestants]
     print(f"\n{work}")
     for row in rows:
-        accuracy = f"  top-1 {row['top1']:.1%}" if "top1" in row else ""
         ratio = f"{row['ratio']:.2f}× ({row['least']:.2f}–{row['most']:.2f})"
         print(
-            f"  {row['who']:40}{row['seconds']:10.4f} s  {ratio}  {row['peak_mb']:.0f} MB{accuracy}",
+            f"  {row['who']:40}{row['seconds']:10.4f} s  {ratio}  {row['peak_mb']:.0f} MB",
             flush=True,
         )
     return rows

@@ -3,6 +3,7 @@
 FOLDER holds a folder of pictures for each class. Without it, scikit-learn's digits are used.
 """
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -40,12 +41,15 @@ def main(folder=None):
     if not folder and not data.exists():
         write_digits(data)
     splits = open_dataset(data).splits.values()
-    # The path's hash keeps two folders of one name apart.
-    name = f"{data.name}-{sha256(bytes(data)).hexdigest()[:6]}" if folder else "digits"
+    # A run is never overwritten, so other pictures need another name.
+    listing = [(source, Path(source).lstat().st_size) for split in splits for source in split.sources]
+    name = f"{data.name}-{sha256(ascii(listing).encode()).hexdigest()[:6]}" if folder else "digits"
     run, dist = Path("runs", name), Path("dist", name)
     step("train", data, "--out", run, *([] if folder else ["--set", "flip=false"]))
     step("export", run, "--out", dist, "--int8", data)
-    step("predict", dist / "model.int8.onnx", next(s.sources[0] for s in splits if len(s)))
+    parts = json.loads((run / "split.json").read_bytes())
+    scored = parts.get("test") or parts.get("val") or parts["train"]
+    step("predict", dist / "model.int8.onnx", data / scored[0])
     print(f"\nThe model and its report are in {run}, and the exported files in {dist}.")
 
 

@@ -49,7 +49,7 @@ def cli(python):
 
 @pytest.fixture(scope="session")
 def make_photos():
-    """Fill a folder with noisy pictures, so many in each subfolder. The subfolder's name sets their colour."""
+    """Fill a folder with noisy pictures, so many in each subfolder, whose name sets their colour."""
 
     def make(root, counts, side=16):
         for folder, count in counts.items():

@@ -16,29 +16,17 @@ labels = random.integers(0, classes, batch)
 
 def with_keras():
     import keras_resnet
+    from keras_resnet.training.devices import find_devices
 
-    options = {
-        "weights": None,
-        "input_shape": (size, size, 3),
-        "classes": classes,
-        "classifier_activation": None,
-    }
-    if who == "stock":
-        import keras
-
-        model = keras_resnet.build(name, **options)
-        model.compile(keras.optimizers.SGD(0.01, 0.9), keras.losses.CategoricalCrossentropy(from_logits=True))
-    else:
-        from keras_resnet.training.devices import find_devices
-
-        devices = find_devices()
-        model = keras_resnet.build(name, dtype=devices.precision if who == "ours" else None, **options)
-        if not devices.jit_compile:
-            keras_resnet.fuse_norms(model)
-        recipe = keras_resnet.RECIPES["imagenet"].override(learning_rate=0.01)
-        keras_resnet.compile_model(model, recipe, steps, jit_compile=devices.jit_compile)
+    devices = find_devices()  # before Keras starts, as in `train`
     import keras
 
+    network = {"input_shape": (size, size, 3), "classes": classes, "classifier_activation": None}
+    model = keras_resnet.build(name, weights=None, dtype=devices.precision, **network)
+    if not devices.jit_compile:
+        keras_resnet.fuse_norms(model)
+    recipe = keras_resnet.RECIPES["imagenet"].override(learning_rate=0.01)
+    keras_resnet.compile_model(model, recipe, steps, jit_compile=devices.jit_compile)
     pair = images, np.eye(classes, dtype=np.float32)[labels]
 
     def data():
@@ -56,11 +44,10 @@ def with_torch():
     from torch_networks import network
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    layout = torch.contiguous_format if who == "torch" else torch.channels_last
+    layout = torch.channels_last
     torch.backends.cudnn.benchmark = True
     model = network(name, classes).to(device, memory_format=layout)
     optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=1e-4, fused=True)
-    forward = torch.compile(model) if "compiled" in who else model
     pair = [torch.from_numpy(array) for array in (images, labels)]
     pair = [tensor.pin_memory() if device == "cuda" else tensor for tensor in pair]
 
@@ -68,8 +55,8 @@ def with_torch():
         for _ in range(steps):
             x, y = (tensor.to(device, non_blocking=True) for tensor in pair)
             x = (x.permute(0, 3, 1, 2).contiguous(memory_format=layout) - 120.0) / 58
-            with torch.autocast(device, torch.bfloat16, enabled="mixed" in who):
-                loss = torch.nn.functional.cross_entropy(forward(x), y)
+            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+                loss = torch.nn.functional.cross_entropy(model(x), y)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -78,4 +65,4 @@ def with_torch():
     return work
 
 
-serve(with_torch() if who.startswith("torch") else with_keras(), steps)
+serve(with_torch() if who == "torch" else with_keras(), steps)

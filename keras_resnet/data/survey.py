@@ -31,7 +31,8 @@ class Survey:
 def survey(dataset: Dataset, val_share: float, seed: int) -> Survey:
     """Where the data has no held-out split, set aside test pictures; where it has no `val`, `val_share`."""
     _check_classes(dataset)
-    splits, digests, sides, unreadable = {}, {}, [], {}
+    splits, digests, sides = {}, {}, []
+    unreadable: dict[str, str] = {}
     for name, split in dataset.splits.items():
         findings = _examine_all(split, name)
         unreadable |= {

@@ -123,8 +123,14 @@ class Fitting:
             freeze(model, len(plan.spec.blocks) - recipe.trained_stages)
         if not devices.jit_compile:
             fuse_norms(model)
-        options = {"steps": plan.steps, "depth": plan.spec.depth, "jit_compile": devices.jit_compile}
-        schedules = compile_model(model, recipe, plan.steps_per_epoch, **options)  # type: ignore[arg-type]
+        schedules = compile_model(
+            model,
+            recipe,
+            plan.steps_per_epoch,
+            steps=plan.steps,
+            depth=plan.spec.depth,
+            jit_compile=devices.jit_compile,
+        )
         model.optimizer.build(model.trainable_variables)
         keeper = Keeper(self.run, plan, schedules, self.keep, "val" in self.data.splits, devices.writes)
         keeper.set_model(model)
@@ -132,14 +138,27 @@ class Fitting:
 
     def _batches(self) -> tuple[TrainingBatches, ValidationBatches | None]:
         recipe, devices = self.recipe, self.devices
-        shape = len(self.card.labels), self.plan.rule
-        shared: dict[str, Any] = {"process": devices.process, "processes": devices.processes}
-        shared["cache"] = PictureCache(recipe.cache_mb)
-        chance = recipe.augment, recipe.flip, recipe.mixup, recipe.balance, self.plan.seed
-        training = TrainingBatches(self.data.train, *shape, recipe.batch_size, *chance, **shared)
+        common: dict[str, Any] = {"classes": len(self.card.labels), "rule": self.plan.rule}
+        common |= {
+            "cache": PictureCache(recipe.cache_mb),
+            "process": devices.process,
+            "processes": devices.processes,
+        }
+        training = TrainingBatches(
+            self.data.train,
+            batch_size=recipe.batch_size,
+            augment=recipe.augment,
+            flip=recipe.flip,
+            mixup=recipe.mixup,
+            balance=recipe.balance,
+            seed=self.plan.seed,
+            **common,
+        )
+        if not self.watched:
+            return training, None
         # Scoring keeps no activations, and a GPU is quicker with fewer, larger batches.
         scored = recipe.batch_size * (1 if devices.kind == "cpu" else 4)
-        return training, ValidationBatches(self.watched, *shape, scored, **shared) if self.watched else None
+        return training, ValidationBatches(self.watched, batch_size=scored, **common)
 
 
 def scores_of(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, float]:

@@ -18,7 +18,8 @@ else:
     import tensorflow as tf
 
     (cpu,) = tf.config.list_physical_devices("CPU")
-    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * int(sys.argv[2]))
+    parts = [tf.config.LogicalDeviceConfiguration()] * int(sys.argv[2])
+    tf.config.set_logical_device_configuration(cpu, parts)
 import keras_resnet
 
 pixels = np.random.default_rng(0).integers(0, 256, (43, 8, 8, 3), np.uint8)

@@ -1,0 +1,94 @@
+"""Train plain and residual networks on CIFAR-10 with the paper's recipe, and draw its figure.
+
+    python examples/reproduce_paper.py tfds:cifar10 --out runs/paper [--fraction 0.05] [--depths 20 56]
+    python examples/reproduce_paper.py --out examples/paper      # only redraw, from the histories there
+
+The same command resumes. Each network's history is copied to OUT, beside the figure.
+"""
+
+import argparse
+import csv
+import shutil
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+import keras_resnet
+
+FULL_SCHEDULE = keras_resnet.RECIPES["cifar"].steps
+PUBLISHED = {  # test error in %, from He et al. 2015 and, for v2, 2016
+    **{
+        f"resnet{n}": error
+        for n, error in {20: 8.75, 32: 7.51, 44: 7.17, 56: 6.97, 110: 6.43, 1202: 7.93}.items()
+    },
+    **{"resnet110-v2": 6.37, "resnet164": 5.46, "resnet1001": 4.92},
+}
+
+
+def train_all(options):
+    network = {name: getattr(options, name) for name in ("variant", "shortcut") if getattr(options, name)}
+    for depth in options.depths:
+        for kind in options.kinds:
+            name = "-".join([f"{kind}{depth}", *network.values()])
+            run = keras_resnet.train(
+                options.data,
+                f"resnet{depth}",
+                options.out / name,
+                recipe="cifar",
+                steps=max(round(FULL_SCHEDULE * options.fraction), 1),
+                residual=kind == "resnet",
+                seed=options.seed,
+                **network,
+            )
+            shutil.copy(run.path / "history.csv", options.out / f"{name}.csv")
+
+
+def read_errors(file):
+    """Steps, training error and test error, the errors in %."""
+    with file.open(newline="") as text:
+        rows = list(csv.DictReader(text))
+    errors = ([100 * (1 - float(row[name])) for row in rows] for name in ("accuracy", "val_accuracy"))
+    return [int(row["step"]) for row in rows], *errors
+
+
+def draw(curves, path):
+    figure = Figure((8, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for name, (steps, training, test) in curves.items():
+        (line,) = axes.plot(steps, test, linewidth=2, label=name)
+        axes.plot(steps, training, "--", linewidth=1, color=line.get_color())
+    lengths = " and ".join(f"{n:,}" for n in sorted({steps[-1] for steps, _, _ in curves.values()}))
+    top = max(20, 1.5 * max(test[-1] for _, _, test in curves.values()))
+    axes.set(xlabel="step", ylabel="error, % (dashed: training; solid: test)", ylim=(0, min(top, 100)))
+    axes.set_title(f"CIFAR-10, {lengths} steps of the paper's {FULL_SCHEDULE:,}")
+    axes.legend()
+    figure.savefig(path, dpi=100)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", nargs="?", help="tfds:cifar10, or a folder with train and test")
+    parser.add_argument("--out", type=Path, default=Path("runs/paper"))
+    parser.add_argument("--fraction", type=float, default=1.0, help="of the paper's schedule")
+    parser.add_argument("--depths", type=int, nargs="+", default=[20, 56])
+    parser.add_argument("--kinds", nargs="+", choices=["plain", "resnet"], default=["plain", "resnet"])
+    parser.add_argument("--variant")
+    parser.add_argument("--shortcut")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    try:
+        if options.data:
+            train_all(options)
+    except keras_resnet.KerasResNetError as error:
+        parser.exit(1, f"Error: {error}\n")
+    curves = {file.stem: read_errors(file) for file in sorted(options.out.glob("*.csv"))}
+    if not curves:
+        parser.error(f"{options.out} holds no histories; name the data to train on")
+    draw(curves, options.out / "figure.png")
+    print(f"{'network':16}{'steps':>8}{'training':>10}{'test':>8}{'paper':>8}")
+    for name, (steps, training, test) in curves.items():
+        print(f"{name:16}{steps[-1]:8}{training[-1]:10.2f}{test[-1]:8.2f}{PUBLISHED.get(name, ''):>8}")
+
+
+if __name__ == "__main__":
+    main()
