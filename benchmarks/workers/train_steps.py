@@ -16,9 +16,10 @@ labels = random.integers(0, classes, batch)
 
 def with_keras():
     import keras_resnet
-    from keras_resnet.training.devices import find_devices
+    from keras_resnet.training.devices import find_devices, prefer_fast_kernels
 
-    devices = find_devices()  # before Keras starts, as in `train`
+    prefer_fast_kernels()
+    devices = find_devices()
     import keras
 
     network = {"input_shape": (size, size, 3), "classes": classes, "classifier_activation": None}

@@ -17,8 +17,8 @@ from keras_resnet.data.augment import AUGMENTATIONS, DRAWS
 from keras_resnet.data.images import Source, load_image
 from keras_resnet.data.parallel import THREADS
 from keras_resnet.data.splits import Split
-from keras_resnet.data.streams import Batch, stream
 
+Batch = tuple[np.ndarray, ...]
 _ORDER, _DRAWS = 0, 1  # separate streams of random numbers
 
 
@@ -63,6 +63,8 @@ class _Batches:
         return (self.split.labels[rows, None] == np.arange(self.classes)).astype(np.float32)
 
     def _stream(self, batch: Callable[[int], Batch], steps: range) -> Any:
+        from keras_resnet.data.streams import stream  # starts Keras
+
         # Tiny pictures spend their time in Python, where more threads only wait for each other.
         return stream(batch, steps, threads=1 if max(self.rule.size) <= 64 else THREADS)
 

@@ -69,8 +69,8 @@ class Verifier:
             ours, theirs = (
                 np.log(np.maximum(side[PROBABILITIES], 1e-30)) for side in (found, self._expected)
             )
-            if (error := _relative(ours, theirs, floor=1)) > LOG_TOLERANCE[target.precision]:
-                return check, f"its logits differ from the Keras model's by {error:.2%}"
+            if (gap := _relative(ours, theirs, floor=1)) > LOG_TOLERANCE[target.precision]:
+                return check, f"its logits differ from the Keras model's by {gap:.2%}"
         return check, None
 
     def _compare(self, found: Outputs) -> tuple[float, float | None, float | None, float | None]:

@@ -35,7 +35,7 @@ def evaluate(model: Any, data: Data, crops: int = 1, split: str | None = None) -
     truths = match_labels(pictures.labels, dataset.classes, classifier.card)
 
     ranks, unreadable = [], []
-    results = track(classifier.stream(pictures.sources, crops), "Evaluating", len(pictures))
+    results = track(classifier.stream(iter(pictures.sources), crops), "Evaluating", len(pictures))
     for result, truth, picture in zip(results, truths, pictures.names, strict=True):
         if isinstance(result, UnreadablePicture):
             say(f"Left out: {printable(str(result))}")

@@ -35,11 +35,14 @@ class Devices:
         return broadcast_one_to_all(value)
 
 
+def prefer_fast_kernels() -> None:
+    """TensorFlow turns oneDNN on unasked only for some processors, and decides when it is first imported."""
+    if "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
 def find_devices() -> Devices:
     """Every device of the best kind that the back end sees."""
-    if "tensorflow" not in sys.modules:
-        # TensorFlow's faster CPU kernels, which it turns on unasked only for some processors.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     import keras
 
     backend = keras.backend.backend()

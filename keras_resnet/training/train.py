@@ -14,7 +14,7 @@ from keras_resnet.errors import InputError
 from keras_resnet.files import StrPath, write_json, write_text
 from keras_resnet.models.spec import Spec
 from keras_resnet.progress import say, track
-from keras_resnet.training.devices import Devices, find_devices
+from keras_resnet.training.devices import Devices, find_devices, prefer_fast_kernels
 from keras_resnet.training.plan import Plan, make_plan, read_request
 from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.run import History, Run
@@ -50,6 +50,7 @@ def train(
     run = Run(Path(out).expanduser())
     run.check_usable()
     request = read_request(model, weights, recipe, overrides)
+    prefer_fast_kernels()
     found = survey(open_dataset(data), request.recipe.val_share, seed)
     devices = find_devices()
     plan = make_plan(request, found, seed, devices.count)
@@ -103,8 +104,6 @@ def _announce(plan: Plan, found: Survey, devices: Devices) -> None:
 
 
 def _finish(fitting: "Fitting", record: dict[str, Any], history: History, epoch: int) -> None:
-    import numpy as np
-
     from keras_resnet.inference.classifier import Classifier
     from keras_resnet.inference.runtimes import KerasRuntime
     from keras_resnet.training.fitting import scores_of
@@ -118,7 +117,7 @@ def _finish(fitting: "Fitting", record: dict[str, Any], history: History, epoch:
         track(split.sources, "Scoring", len(split)), crops
     )
     record["result"] = {
-        "top1": scores_of(np.asarray(scored), split.labels)["accuracy"],
+        "top1": scores_of(scored, split.labels)["accuracy"],
         "images": len(split),
         "split": name,
         "crops": crops,

@@ -23,6 +23,9 @@ def tfds(tmp_path, monkeypatch):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Debian's dataset-fashion-mnist")
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
 
+    # Debian compresses the files anew, which changes their checksums.
+    manager = "tensorflow_datasets.core.download.download_manager.DownloadManager"
+    monkeypatch.setattr(f"{manager}._register_or_validate_checksums", lambda *_, **__: None)
     shutil.copytree(DEBIAN, tmp_path / "downloads/manual")
 
 

@@ -17,7 +17,7 @@ def test_finetuning_learns_flowers_and_leaves_the_early_stages_alone(shared, tmp
     assert run.history[-1]["val_accuracy"] > 0.65  # chance is 0.2
     tuned, start = run.load_model(), keras_resnet.ResNet18()
     for layer in start.layers:
-        if layer.name.startswith(("stem", "stage1", "stage2")):
+        if layer.weights and layer.name.startswith(("stem", "stage1", "stage2")):
             np.testing.assert_equal(tuned.get_layer(layer.name).get_weights(), layer.get_weights())
 
 
