@@ -1,5 +1,6 @@
 """The `keras-resnet` command: argument parsing and printing, nothing else."""
 
+import errno
 import logging
 import os
 import sys
@@ -33,7 +34,8 @@ def main() -> None:
         sys.exit(f"Error: {printable(str(error))}")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {printable(f'{place}{error.strerror or error}')}")
+        fix = "; free some space and repeat the command" if error.errno == errno.ENOSPC else ""
+        sys.exit(f"Error: {printable(f'{place}{error.strerror or error}')}{fix}")
 
 
 def _silence_libraries() -> None:

@@ -42,7 +42,8 @@ def read_tfds(name: str) -> Dataset:
         records = _Records(info.filepaths, image_key, label_key)
         if (records.labels >= 0).all():  # Some test splits keep their labels secret.
             names = [f"{split_name}/{index}" for index in range(len(records))]
-            splits[SPLIT_NAMES[split_name]] = Split(records, records.labels, names)
+            # `take` gives a view that can be sliced, which the records cannot.
+            splits[SPLIT_NAMES[split_name]] = Split(records, records.labels, names).take(range(len(names)))
     return Dataset(tuple(features[label_key].names), splits)
 
 
