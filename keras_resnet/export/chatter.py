@@ -1,5 +1,6 @@
 """Keeping the converters' running commentary from the user."""
 
+import io
 import logging
 import os
 import sys
@@ -20,8 +21,9 @@ def silenced() -> Iterator[None]:
             stack.callback(os.close, saved)
             stack.callback(os.dup2, saved, descriptor)
             os.dup2(nowhere.fileno(), descriptor)
-        stack.enter_context(redirect_stdout(nowhere))
-        stack.enter_context(redirect_stderr(nowhere))
+        sink = io.StringIO()  # never closed, because a logger made in the meantime keeps writing to it
+        stack.enter_context(redirect_stdout(sink))
+        stack.enter_context(redirect_stderr(sink))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.CRITICAL)
