@@ -1,5 +1,7 @@
 import pytest
 
+from keras_resnet.cli.export import _lines
+
 
 @pytest.mark.parametrize("command", ["--help", "models"])
 def test_quick_commands_load_no_framework(python, command):
@@ -29,3 +31,8 @@ def test_a_mistake_gets_one_line_and_no_run(cli, make_photos, tmp_path, argument
     assert done.returncode != 0
     assert line.startswith("Error: ") and cause in line
     assert not (tmp_path / "run").exists()
+
+
+def test_a_labels_file_as_an_editor_saves_it_gives_clean_names(tmp_path):
+    (tmp_path / "labels.txt").write_bytes("daisy \r\nwild rosé\r\n  \r\n".encode("utf-8-sig"))
+    assert _lines(tmp_path / "labels.txt") == ["daisy", "wild rosé"]

@@ -81,7 +81,7 @@ def _size(text: str) -> int | tuple[int, ...]:
 
 def _lines(path: Path) -> list[str]:
     try:
-        return path.read_text(encoding="utf-8-sig").strip("\n").split("\n")
+        return [line.strip() for line in path.read_text(encoding="utf-8-sig").strip().splitlines()]
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; give a file with one class name a line") from error
 
