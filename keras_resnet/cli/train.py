@@ -51,7 +51,11 @@ def train(
     result = run.record["result"]
     chosen = ", which also chose the epoch" if result["split_chose_the_epoch"] else ""
     typer.echo(f"top-1 {result['top1']:.1%} on {result['images']} {result['split']} pictures{chosen}")
-    typer.echo(printable(f"The model is in {run}, and its report is {run.path / 'report.html'}"))
+    typer.echo(
+        printable(
+            f"The model of epoch {result['epoch']} is in {run}, and its report is {run.path / 'report.html'}"
+        )
+    )
 
 
 def _stop(*_: Any) -> None:

@@ -37,6 +37,11 @@ def choose_pictures(data: Any, card: Card, options: Options) -> Pictures:
         calibration, _ = _load(first, options.calibration_pictures, card, seen)
         check, labels = _load(held_out, options.check_pictures, card, seen)
     else:
+        if held_out is not None and held_out is not first:
+            say(
+                f"{len(held_out)} held-out pictures are too few to check on, so training pictures stand in: "
+                "the accuracies compare the files, and `evaluate` gives the model's own."
+            )
         images, labels = _load(first, options.calibration_pictures + options.check_pictures, card, seen)
         count = min(options.calibration_pictures, len(images) // 2)
         calibration, check, labels = images[:count], images[count:], labels[count:]

@@ -53,7 +53,9 @@ class Classifier:
                 "Classifier(model, preprocess=..., labels=...)"
             )
         if self.runtime.classes < 2:
-            raise InputError(f"{self.runtime.name} gives a single score; Classifier needs one for each class")
+            raise InputError(
+                f"{self.runtime.name} gives a single score; give it one for each class, as with Dense(2)"
+            )
         self.card = _complete_card(self.runtime, labels, resize)
         self._preprocess = preprocess
         self._logits = False

@@ -32,6 +32,8 @@ def evaluate(model: Any, data: Data, crops: int = 1, split: str | None = None) -
     dataset = open_dataset(dataset, card=classifier.card)
     name = _choose_split(dataset, split)
     pictures = dataset.splits[name]
+    if classifier.card.held_out and not dataset.held_out:
+        say("None of the model's held-out pictures is here, so all are scored, even any that it trained on.")
     truths = match_labels(pictures.labels, dataset.classes, classifier.card)
 
     ranks, unreadable = [], []

@@ -26,7 +26,7 @@ class Diverged(KerasResNetError):
 class Standing:
     epoch: int = 0  # how many are done
     best_epoch: int | None = None
-    best_score: float = 0.0
+    best_score: list[float] = field(default_factory=list)  # accuracy, then minus the loss
     history: History = field(default_factory=list)
 
 
@@ -80,9 +80,10 @@ class Keeper(keras.callbacks.Callback):
         rounded = {name: float(f"{value:.6g}") for name, value in scores.items()}
         standing.history.append({"epoch": epoch, "step": step, **rounded, "seconds": round(seconds, 1)})
         standing.epoch, self._since = epoch, now
-        # A tie goes to the later epoch, which has had more training.
-        if scores["val_accuracy"] >= standing.best_score if self.choosing else epoch == self.plan.epochs:
-            standing.best_epoch, standing.best_score = epoch, scores.get("val_accuracy", 0.0)
+        # Accuracy ties all the time on a few pictures, and then the loss decides.
+        score = [rounded["val_accuracy"], -rounded["val_loss"]] if self.choosing else []
+        if score > standing.best_score if self.choosing else epoch == self.plan.epochs:
+            standing.best_epoch, standing.best_score = epoch, score
         if self.writes:
             schedules = [schedule.get_state() for schedule in self.schedules]
             save_checkpoint(

@@ -132,10 +132,8 @@ def make_plan(request: Request, data: Survey, seed: int, devices: int) -> Plan:
     if recipe.early_share and recipe.early_scale < 1 and (augment == "pad_crop" or recipe.pixel_mean):
         raise InputError("pad_crop and pixel_mean need one picture size throughout; set early_share=0")
 
-    per_epoch = steps_per_epoch(pictures, recipe.batch_size)
-    if recipe.steps is None and (recipe.epochs or 0) * per_epoch < recipe.min_steps:
-        # A few pictures are passed over several times in each epoch, which spares scoring and saving.
-        per_epoch = math.ceil(recipe.min_steps / (recipe.epochs or 1))
+    # A few pictures are passed over several times in an epoch, or a short run would learn nothing.
+    per_epoch = max(steps_per_epoch(pictures, recipe.batch_size), recipe.min_epoch_steps)
     steps = recipe.steps or (recipe.epochs or 0) * per_epoch
     return Plan(recipe, spec, request.weights, rule, seed, steps, per_epoch)
 

@@ -21,7 +21,7 @@ class Recipe:
     # Length
     epochs: int | None = None
     steps: int | None = None
-    min_steps: int = 0
+    min_epoch_steps: int = 0
     batch_size: int = 128
     batch_per_device: bool = False
     # Update
@@ -91,7 +91,7 @@ class Recipe:
             implied["steps"] = self.steps and max(round(self.steps / growth), 1)
             implied["batch_per_device"] = False
         if changes.keys() & {"epochs", "steps"}:
-            implied |= {"epochs": None, "steps": None, "min_steps": 0}
+            implied |= {"epochs": None, "steps": None}
         return replace(self, **implied | changes)
 
 
@@ -123,7 +123,7 @@ _FINETUNE = Recipe(
     "finetune",
     pretrained=True,
     epochs=6,
-    min_steps=60,
+    min_epoch_steps=10,
     batch_size=32,
     batch_per_device=True,
     optimizer="adamw",

@@ -98,7 +98,8 @@ def _announce(plan: Plan, found: Survey, devices: Devices) -> None:
     counts = ", ".join(f"{len(split)} {name}" for name, split in sorted(found.dataset.splits.items()))
     say(f"{len(found.dataset.classes)} classes; pictures: {counts}.")
     start = f"weights {plan.weights}" if plan.weights else "scratch"
-    say(f"{plan.recipe.model} from {start}: {plan.steps} steps on {devices.count} {devices.kind.upper()}.")
+    work = f"{plan.steps} steps" if plan.steps else "one pass to fit the head,"
+    say(f"{plan.recipe.model} from {start}: {work} on {devices.count} {devices.kind.upper()}.")
     fields = " ".join(f"{k}={str(v).replace(' ', '')}" for k, v in asdict(plan.recipe).items() if k != "name")
     say(textwrap.fill(f"Recipe {plan.recipe.name}: {fields}", 100, subsequent_indent="  "))
 

@@ -193,3 +193,7 @@ def test_more_devices_scale_the_batch_and_the_rate_unless_the_batch_is_given():
 def test_a_bad_setting_is_named(asked, cause):
     with pytest.raises(InputError, match=cause):
         plan(**asked)
+
+
+def test_a_few_pictures_still_get_ten_steps_an_epoch():
+    assert (plan(pictures=20).steps, plan(pictures=20, epochs=4).steps) == (60, 40)

@@ -166,7 +166,11 @@ def test_the_best_model_is_not_replaced_by_a_worse_one_across_a_resume(photos, t
 
     def scripted(self, epoch, scores):
         weights[epoch] = self.model.get_weights()
-        record(self, epoch, scores | {"val_accuracy": [0.5, 0.9, 0.6, 0.8][epoch - 1]})
+        record(
+            self,
+            epoch,
+            scores | {"val_accuracy": [0.9, 0.9, 0.6, 0.9][epoch - 1], "val_loss": [3, 2, 1, 3][epoch - 1]},
+        )
 
     monkeypatch.setattr(keeper.Keeper, "record", scripted)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
