@@ -52,7 +52,7 @@ def write_report(
         errors=int((truth != predicted).sum()),
         balanced=float(np.mean(recalls)) if recalls else None,
         curves=_curves(history) if history else None,
-        epochs=len(history),
+        epochs=history[-1]["epoch"] if history else 0,
         scores=sorted(scores, key=lambda score: (score.f1 is None, score.f1)),
         totals=[score.pictures for score in scores],
         cells=cells,
