@@ -25,8 +25,9 @@ import onnxruntime
 import keras_resnet
 from keras_resnet.data.folders import find_pictures
 from keras_resnet.data.images import load_image
+from keras_resnet.data.parallel import usable_cores
 from keras_resnet.inference.benchmark import time_calls
-from keras_resnet.inference.runtimes import open_runtime, usable_cores
+from keras_resnet.inference.runtimes import open_runtime
 
 FOLDER_SIZE = 1000
 STOCK_SCRIPT = """

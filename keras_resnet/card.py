@@ -10,6 +10,7 @@ from keras_resnet.files import StrPath, atomic
 
 FORMAT_VERSION = 1
 CARD_FILE = "keras_resnet.json"
+LABELS_FILE = "labels.txt"
 
 Interpolation = Literal["bilinear", "bicubic"]
 
@@ -41,6 +42,11 @@ class Card:
         rule = stored["resize"]
         resize = ResizeRule(tuple(rule["size"]), rule["crop"], rule["interpolation"])
         return cls(tuple(stored["labels"]), resize, tuple(stored["ids"]), tuple(stored["held_out"]))
+
+
+def labels_text(card: Card) -> str:
+    """One label a line; a line break inside a name would shift every label after it."""
+    return "".join(" ".join(label.splitlines()) + "\n" for label in card.labels)
 
 
 def save_model(model: Any, path: StrPath, card: Card) -> None:

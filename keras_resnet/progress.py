@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.progress import BarColumn as Bar
 from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from keras_resnet.text import printable
+
 T = TypeVar("T")
 
 # Markup is off because class and file names pass through here.
@@ -14,7 +16,7 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 def say(message: str) -> None:
-    console.print(message)
+    console.print(printable(message))
 
 
 def progress_bar() -> Progress:

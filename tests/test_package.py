@@ -7,7 +7,7 @@ from importlib.util import resolve_name
 import keras_resnet
 
 # A part may import only itself and those of a lower rank.
-RANKS = {"errors": 0, "files": 1, "progress": 1, "card": 2, "models": 3, "weights": 4, "data": 4}
+RANKS = {"errors": 0, "text": 0, "files": 1, "progress": 1, "card": 2, "models": 3, "weights": 4, "data": 4}
 RANKS |= {"builders": 5, "inference": 6, "training": 7, "export": 7, "callbacks": 8, "compression": 8}
 RANKS |= {"cli": 9, "__main__": 10, "__init__": 10}
 

@@ -10,7 +10,7 @@ from importlib import import_module
 import typer
 
 from keras_resnet.errors import KerasResNetError
-from keras_resnet.inference.text import printable
+from keras_resnet.text import printable
 
 COMMANDS = ("models", "predict", "train", "evaluate", "export", "benchmark")
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from keras_resnet.cli.predict import MODEL_HELP
-from keras_resnet.inference.text import printable
+from keras_resnet.text import printable
 
 
 def benchmark(

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from keras_resnet.errors import InputError
-from keras_resnet.inference.text import printable
+from keras_resnet.text import printable
 
 MODEL_HELP = "A catalog name, a run folder, or a .keras, .onnx, .tflite or SavedModel path."
 

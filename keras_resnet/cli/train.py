@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from keras_resnet.errors import InputError
-from keras_resnet.inference.text import printable
+from keras_resnet.text import printable
 
 _WORDS = {"true": True, "false": False, "none": None}
 

@@ -9,7 +9,13 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-THREADS = min(os.cpu_count() or 1, 16)
+
+def usable_cores() -> int:
+    # In a container the machine may have far more cores than this process is given.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+THREADS = min(usable_cores(), 16)
 
 
 def ordered_map(

@@ -58,6 +58,11 @@ class Dataset:
     def held_out(self) -> Split | None:
         return self.splits.get("test") or self.splits.get("val")
 
+    @property
+    def scored_split(self) -> str:
+        """The name of the split that a model's score is given on."""
+        return next((name for name, split in self.splits.items() if split is self.held_out), "train")
+
 
 def digest(source: Source) -> str:
     """A short name for a picture's content, which survives moving and renaming the file."""

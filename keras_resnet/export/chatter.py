@@ -28,7 +28,3 @@ def silenced() -> Iterator[None]:
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.CRITICAL)
         yield
-
-
-def one_line(error: BaseException) -> str:
-    return " ".join(str(error).split())[:200]

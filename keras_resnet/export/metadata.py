@@ -13,20 +13,13 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
 
-from keras_resnet.card import CARD_FILE, Card
-
-LABELS_FILE = "labels.txt"
+from keras_resnet.card import CARD_FILE, LABELS_FILE, Card, labels_text
 
 # The schema's enumerations.
 _FEATURE_PROPERTIES, _IMAGE_PROPERTIES = 1, 2
 _COLOUR_SPACES = {3: 1, 1: 2}  # by number of channels: RGB, grey
 _NORMALISATION = 1
 _AXIS_LABELS = 2
-
-
-def labels_text(card: Card) -> str:
-    """One label a line; a line break inside a name would shift every label after it."""
-    return "".join(" ".join(label.splitlines()) + "\n" for label in card.labels)
 
 
 def write_with_metadata(model: schema.ModelT, path: Path, card: Card | None) -> None:

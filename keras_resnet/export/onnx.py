@@ -11,10 +11,10 @@ from tf2onnx import optimizer, tfonnx
 
 from keras_resnet.card import Card
 from keras_resnet.errors import InputError
-from keras_resnet.export.chatter import one_line
 from keras_resnet.export.execute import Executor
 from keras_resnet.export.graph import INPUT, Graph, Node
 from keras_resnet.inference.runtimes import ONNX_CARD_KEY
+from keras_resnet.text import one_line
 
 
 def write_onnx(

@@ -17,7 +17,6 @@ from keras_resnet.data.splits import Dataset, Split, digest
 from keras_resnet.errors import InputError
 from keras_resnet.export.options import FEWEST_PICTURES, Options
 from keras_resnet.inference.matching import match_labels
-from keras_resnet.inference.text import printable
 from keras_resnet.progress import say
 
 
@@ -78,7 +77,7 @@ def _load(split: Split, count: int, card: Card, seen: set[str]) -> tuple[list[np
     order = np.random.default_rng(0).permutation(len(split)).tolist()
     for index, image in zip(order, ordered_map(load, order), strict=True):
         if isinstance(image, UnreadablePicture):
-            say(f"Skipped: {printable(str(image))}")
+            say(f"Skipped: {image}")
         elif (content := digest(image)) not in seen:
             seen.add(content)
             images.append(image)

@@ -6,10 +6,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from keras_resnet.card import LABELS_FILE, labels_text
 from keras_resnet.errors import InputError
 from keras_resnet.export.chatter import silenced
 from keras_resnet.export.graph import Graph
-from keras_resnet.export.metadata import LABELS_FILE, labels_text
 from keras_resnet.export.onnx import write_onnx
 from keras_resnet.export.options import Options, Target
 from keras_resnet.export.pictures import Pictures, choose_pictures

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from keras_resnet.errors import InputError
-from keras_resnet.export.chatter import one_line
+from keras_resnet.text import one_line
 
 _NARROW = ("float16", "bfloat16", "mixed_float16", "mixed_bfloat16")
 

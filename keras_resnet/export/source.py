@@ -12,7 +12,6 @@ import tensorflow as tf
 from keras_resnet.builders import resize_rule_of
 from keras_resnet.card import Card, ResizeRule
 from keras_resnet.errors import InputError
-from keras_resnet.export.chatter import one_line
 from keras_resnet.export.fold import fold
 from keras_resnet.export.graph import Graph, Node
 from keras_resnet.export.options import PREPROCESSING, Options
@@ -20,6 +19,7 @@ from keras_resnet.export.rebuild import in_float32_at
 from keras_resnet.export.trace import trace
 from keras_resnet.inference.sources import load_keras
 from keras_resnet.progress import say
+from keras_resnet.text import one_line
 
 PROBABILITIES = "probabilities"
 FEATURES = "features"

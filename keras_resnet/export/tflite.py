@@ -11,10 +11,10 @@ from tensorflow.lite.python.convert import ConverterError
 
 from keras_resnet.card import Card
 from keras_resnet.errors import InputError
-from keras_resnet.export.chatter import one_line
 from keras_resnet.export.execute import Executor
 from keras_resnet.export.graph import INPUT, Graph, Node
 from keras_resnet.export.metadata import write_with_metadata
+from keras_resnet.text import one_line
 
 
 def write_tflite(

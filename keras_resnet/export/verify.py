@@ -15,7 +15,6 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from keras_resnet.errors import InputError
 from keras_resnet.export.calibrate import BATCH
-from keras_resnet.export.chatter import one_line
 from keras_resnet.export.graph import INPUT
 from keras_resnet.export.options import Format, Options, Target
 from keras_resnet.export.pictures import Pictures
@@ -23,6 +22,7 @@ from keras_resnet.export.report import Check, ExportError
 from keras_resnet.export.source import PROBABILITIES, Source
 from keras_resnet.inference.benchmark import time_calls
 from keras_resnet.inference.runtimes import open_runtime
+from keras_resnet.text import one_line
 
 TOLERANCE = {"float32": 1e-4, "float16": 3e-2}
 # A model that is sure, or has a thousand classes and no training, hides a fault in probabilities that are all

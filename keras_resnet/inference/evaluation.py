@@ -8,7 +8,6 @@ from keras_resnet.data.images import UnreadablePicture
 from keras_resnet.errors import InputError
 from keras_resnet.inference.classifier import Classifier, check_crops, ranking
 from keras_resnet.inference.matching import match_labels
-from keras_resnet.inference.text import printable
 from keras_resnet.progress import say, track
 
 
@@ -40,7 +39,7 @@ def evaluate(model: Any, data: Data, crops: int = 1, split: str | None = None) -
     results = track(classifier.stream(iter(pictures.sources), crops), "Evaluating", len(pictures))
     for result, truth, picture in zip(results, truths, pictures.names, strict=True):
         if isinstance(result, UnreadablePicture):
-            say(f"Left out: {printable(str(result))}")
+            say(f"Left out: {result}")
             unreadable.append(picture)
         else:
             ranks.append(int((ranking(result) == truth).argmax()))
@@ -53,8 +52,7 @@ def evaluate(model: Any, data: Data, crops: int = 1, split: str | None = None) -
 
 def _choose_split(dataset: Dataset, wanted: str | None) -> str:
     if wanted is None:
-        held_out = dataset.held_out
-        return next((name for name, split in dataset.splits.items() if split is held_out), "train")
+        return dataset.scored_split
     if wanted not in dataset.splits:
         raise InputError(f"the data has no split called {wanted!r}; it has {', '.join(dataset.splits)}")
     return wanted

@@ -1,6 +1,5 @@
 """One thin adapter for each runtime. All take a batch of RGB 0-255 pictures and give probabilities."""
 
-import os
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from keras_resnet.card import CARD_FILE, Card, ResizeRule, stored_card
+from keras_resnet.data.parallel import usable_cores
 from keras_resnet.errors import InputError
 from keras_resnet.inference.heads import ends_in_logits, softmax
 from keras_resnet.inference.sources import load_keras, locate, reading
@@ -28,11 +28,6 @@ def open_runtime(model: Any, threads: int | None = None) -> "Runtime":
     if kind == "savedmodel":
         return SavedModelRuntime(source)
     return KerasRuntime(*load_keras(source))
-
-
-def usable_cores() -> int:
-    # In a container the machine may have far more cores than this process is given.
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Runtime(ABC):

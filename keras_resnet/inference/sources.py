@@ -10,6 +10,7 @@ from typing import Any, Literal
 from keras_resnet.card import Card, stored_card
 from keras_resnet.errors import InputError, KerasResNetError
 from keras_resnet.files import StrPath
+from keras_resnet.text import one_line
 from keras_resnet.weights.catalog import is_model_name, no_checkpoint, resolve
 from keras_resnet.weights.checkpoints import Checkpoint
 
@@ -88,8 +89,7 @@ def reading(path: StrPath, kind: str) -> Iterator[None]:
     except (KerasResNetError, ImportError, PermissionError, MemoryError):
         raise
     except Exception as error:  # the runtimes' errors share no narrower base
-        reason = "cut short, or not a zip" if isinstance(error, zipfile.BadZipFile) else str(error)
-        reason = " ".join(reason.split())[:200]
+        reason = "cut short, or not a zip" if isinstance(error, zipfile.BadZipFile) else one_line(error)
         raise InputError(
             f"{path} cannot be opened as a model of the {kind} format ({reason}); "
             "if it is damaged, copy or export it again"

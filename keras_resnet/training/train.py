@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from keras_resnet.card import Card
+from keras_resnet.card import LABELS_FILE, Card, labels_text
 from keras_resnet.data.datasets import Data, open_dataset
 from keras_resnet.data.survey import Survey, survey
 from keras_resnet.errors import InputError
@@ -68,7 +68,7 @@ def train(
         fitting = Fitting(run, plan, found.dataset, card, devices, tensorboard)
         if devices.writes:
             run.write_record(record)
-            write_text(run.path / "labels.txt", "".join(f"{label}\n" for label in card.labels))
+            write_text(run.path / LABELS_FILE, labels_text(card))
             write_json(run.path / "split.json", {n: list(s.names) for n, s in found.dataset.splits.items()})
         standing = fitting.fit()
         if devices.writes:
@@ -101,7 +101,8 @@ def _announce(plan: Plan, found: Survey, devices: Devices) -> None:
     work = f"{plan.steps} steps" if plan.steps else "one pass to fit the head,"
     say(f"{plan.recipe.model} from {start}: {work} on {devices.count} {devices.kind.upper()}.")
     fields = " ".join(f"{k}={str(v).replace(' ', '')}" for k, v in asdict(plan.recipe).items() if k != "name")
-    say(textwrap.fill(f"Recipe {plan.recipe.name}: {fields}", 100, subsequent_indent="  "))
+    for line in textwrap.wrap(f"Recipe {plan.recipe.name}: {fields}", 100, subsequent_indent="  "):
+        say(line)
 
 
 def _finish(fitting: "Fitting", record: dict[str, Any], history: History, epoch: int) -> None:
@@ -112,7 +113,7 @@ def _finish(fitting: "Fitting", record: dict[str, Any], history: History, epoch:
 
     run, card, crops, splits = fitting.run, fitting.card, fitting.recipe.test_crops, fitting.data.splits
     model = fitting.product if fitting.is_best else run.load_model()
-    name = next(name for name in ("test", "val", "train") if name in splits)
+    name = fitting.data.scored_split
     split = splits[name]
     scored = Classifier(KerasRuntime(model, card)).probabilities(
         track(split.sources, "Scoring", len(split)), crops

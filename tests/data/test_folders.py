@@ -112,3 +112,10 @@ def test_arrays_take_names_or_numbers_as_labels():
     ]
     with pytest.raises(InputError, match="3 pictures and 6 labels"):
         open_dataset((pictures, np.eye(2)[[0, 1, 0]]))
+
+
+def test_an_unreadable_files_name_cannot_steer_the_terminal(tmp_path, make_photos, capsys):
+    root = make_photos(tmp_path, {"a": 2, "b": 2})
+    (root / "a/\x1b[2J.png").touch()
+    survey(open_dataset(root), 0, 0)
+    assert "a/\\x1b[2J.png" in capsys.readouterr().err
