@@ -1,149 +1,113 @@
-"""ResNet-50 inference, ours against stock Keras.
+"""The races of a trained model: folders, exported files, cold starts, building and exporting."""
 
-    python benchmarks/inference.py PHOTOS [--only latency|start|folder] [--rounds N] [--work DIR]
+from harness import Command, Contestant, Server, ours, race, worker
 
-PHOTOS is a folder of JPEG or PNG pictures; int8 is calibrated on them. Contenders take turns in each round,
-and a ratio is the median of the rounds' ratios, with the lowest and highest in brackets. The stock model has
-random weights, which cost the same to run and need no download.
-"""
 
-import argparse
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable
-from itertools import cycle, islice
-from pathlib import Path
+def exported(options, model, size=224):
+    """A folder with our files and the peers', all calibrated on the same pictures."""
+    folder = options.work / f"{model}-{size}"
+    if not (folder / "done").exists():
+        print(f"\nExporting and quantising {model} at {size} px with each tool", flush=True)
+        Contestant("Exporting", worker("make_files", model, size, options.imagenet, folder)).run()
+    return folder
 
-import keras
-import numpy as np
-import onnxruntime
 
-import keras_resnet
-from keras_resnet.data.folders import find_pictures
-from keras_resnet.data.images import load_image
-from keras_resnet.data.parallel import usable_cores
-from keras_resnet.inference.benchmark import time_calls
-from keras_resnet.inference.runtimes import open_runtime
+def _stock_script(options, pictures, precision="float32"):
+    weights = options.work / "applications.weights.h5"
+    if not weights.exists():
+        Contestant("Saving weights", worker("build", "save", options.work)).run()
+    return worker("predict_keras", weights, pictures, precision)
 
-FOLDER_SIZE = 1000
-STOCK_SCRIPT = """
-import sys
-import keras
-from keras.applications.resnet50 import ResNet50, preprocess_input
 
-model = ResNet50(weights=sys.argv[1])
-if sys.argv[2].endswith("photos"):
-    pictures = keras.utils.image_dataset_from_directory(
-        sys.argv[2], labels=None, image_size=(224, 224), shuffle=False
+def _a_picture(options):
+    return min((options.photos / "val").rglob("*.*"))
+
+
+def _fill_the_cache(options, model):
+    Contestant("The first use", ours("predict", model, _a_picture(options))).run()
+
+
+def folder(options):
+    photos = options.photos / "train"
+    for model in options.models or ["resnet50"]:
+        _fill_the_cache(options, model)
+        contestants = [
+            Command("keras_resnet", ours("predict", model, photos)),
+            Command("keras_resnet, OpenVINO", ours("predict", model, photos, "--runtime", "openvino")),
+            Command("timm, default", worker("predict_timm", model, photos, "default")),
+            Command("timm, channels_last, bfloat16", worker("predict_timm", model, photos, "tuned")),
+        ]
+        if model == "resnet50":
+            contestants += [
+                Command("keras.applications", _stock_script(options, photos)),
+                Command("keras.applications, bfloat16", _stock_script(options, photos, "mixed_bfloat16")),
+            ]
+        count = len(list(photos.rglob("*.*")))
+        yield race(
+            f"Labelling {count:,} photos with {model}, whole command", contestants, options.rounds or 2
+        )
+
+
+def _race_files(options, model, kind, batch, files):
+    folder = exported(options, model, options.size)
+    check = folder / "check.npz" if batch == 1 else ""
+    contestants = [
+        Server(name, worker("run_file", engine, folder / file, batch, check))
+        for name, (engine, file) in files.items()
+    ]
+    return race(
+        f"{model} in {kind}, batch {batch}, {options.size} px",
+        contestants,
+        options.rounds or (21 if batch == 1 else 3),
     )
-    pictures = pictures.map(preprocess_input).prefetch(2)
-else:
-    picture = keras.utils.load_img(sys.argv[2], target_size=(224, 224))
-    pictures = preprocess_input(keras.utils.img_to_array(picture)[None])
-print(model.predict(pictures, verbose=0).argmax(1))
-"""
-
-Timer = Callable[[], float]  # does its work, and says how many seconds that took
 
 
-def compare(title: str, peers: dict[str, Timer], ours: dict[str, Timer], rounds: int) -> None:
-    timers = peers | ours
-    seconds: dict[str, list[float]] = {name: [] for name in timers}
-    for turn in range(rounds):
-        for name in list(timers)[:: -1 if turn % 2 else 1]:
-            seconds[name].append(timers[name]())
-    print(f"\n{title}")
-    for name, times in seconds.items():
-        line = f"  {name:<38}{1000 * np.median(times):>10.1f} ms"
-        for peer in peers if name in ours else ():
-            low, middle, high = np.percentile(np.divide(seconds[peer], times), [0, 50, 100])
-            line += f"   {middle:.2f}x ({low:.2f}-{high:.2f}) {peer}"
-        print(line, flush=True)
-
-
-def calls(call: Callable[[], object]) -> Timer:
-    return lambda: float(np.median(time_calls(call, 0.5)))
-
-
-def process(*arguments: object) -> Timer:
-    def timer() -> float:
-        start = time.perf_counter()
-        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-        return time.perf_counter() - start
-
-    return timer
-
-
-def predict(model: object, pictures: Path) -> Timer:
-    return process("-m", "keras_resnet", "predict", model, pictures)
-
-
-def prepare(work: Path, photos: Path) -> None:
-    stock = keras.applications.ResNet50(weights=None)
-    stock(np.zeros((1, 224, 224, 3)))  # export needs a model that has been called
-    stock.save_weights(work / "stock.weights.h5")
-    stock.export(str(work / "stock.onnx"), format="onnx", verbose=False)
-    (work / "photos").mkdir(exist_ok=True)
-    for index, path in enumerate(islice(cycle(find_pictures(photos)), FOLDER_SIZE)):
-        shutil.copy(path, work / "photos" / f"{index:04}{path.suffix}")
-    keras_resnet.export.to_folder("resnet50", work, formats=["onnx", "tflite"], int8=photos)
-
-
-def latency(work: Path, picture: Path, rounds: int) -> None:
-    classifier = keras_resnet.Classifier(model := keras_resnet.ResNet50())
-    batch = load_image(picture, classifier.card.resize)[None].astype(np.float32)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = usable_cores()
-    session = onnxruntime.InferenceSession(work / "stock.onnx", options)
-    feed = {session.get_inputs()[0].name: batch}
-    runtimes = {path.name: open_runtime(path) for path in sorted(work.glob("model.*"))}
-    ours = {name: calls(lambda runtime=runtime: runtime(batch)) for name, runtime in runtimes.items()}
-    compare("Exported files, batch 1", {"stock ONNX": calls(lambda: session.run(None, feed))}, ours, rounds)
-
-    stock = keras.applications.ResNet50(weights=None)
-    peers = {
-        "stock predict": calls(lambda: stock.predict(batch, verbose=0)),
-        "our model's predict": calls(lambda: model.predict(batch, verbose=0)),
+def int8(options):
+    files = {
+        "keras_resnet": ("ours", "model.int8.onnx"),
+        "keras_resnet, OpenVINO": ("ours_openvino", "model.int8.onnx"),
+        "OpenVINO with NNCF": ("openvino", "nncf.xml"),
+        "ONNX Runtime, tuned": ("onnxruntime", "tuned.int8.onnx"),
+        "ONNX Runtime, default": ("onnxruntime", "default.int8.onnx"),
+        "Keras's ONNX export, float": ("onnxruntime", "stock.onnx"),
     }
-    ours = {"Classifier, resizing included": calls(lambda: classifier.predict(batch))}
-    compare("Keras models, batch 1", peers, ours, rounds)
+    for model in options.models or ["resnet18", "resnet50"]:
+        for batch in (1, 32):
+            yield _race_files(options, model, "int8", batch, files)
 
 
-def whole_process(title: str, work: Path, pictures: Path, models: list[str], rounds: int) -> None:
-    peers = {"stock script": process("-c", STOCK_SCRIPT, work / "stock.weights.h5", pictures)}
-    ours = {f"predict {name}": predict(work / name if "." in name else name, pictures) for name in models}
-    compare(title, peers, ours, rounds)
+def tflite(options):
+    files = {
+        "keras_resnet": ("ours", "model.int8.tflite"),
+        "Keras's export, int8 weights": ("litert", "stock.weights8.tflite"),
+        "Keras's export, calibrated int8": ("litert", "stock.int8.tflite"),
+        "Keras's export, float": ("litert", "stock.tflite"),
+    }
+    for model in options.models or ["resnet50"]:
+        yield _race_files(options, model, "TFLite int8", 1, files)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("--only", choices=["latency", "start", "folder"], action="append")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--work", type=Path, help="keep the exported files here, and reuse them next time")
-    arguments = parser.parse_args()
-    parts, rounds = arguments.only or ["latency", "start", "folder"], arguments.rounds
-    with tempfile.TemporaryDirectory() as scratch:
-        work = arguments.work or Path(scratch)
-        work.mkdir(parents=True, exist_ok=True)
-        if not (work / "report.json").exists():
-            prepare(work, arguments.photos)
-        picture = find_pictures(work / "photos")[0]
-        predict("resnet50", picture)()  # the first use fills the cache
-        print(f"{usable_cores()} cores, load average {os.getloadavg()[0]:.1f}, {rounds} rounds")
-        if "latency" in parts:
-            latency(work, picture, rounds)
-        if "start" in parts:
-            models = ["resnet50", "model.onnx", "model.int8.onnx", "model.tflite", "model.int8.tflite"]
-            whole_process("From the command to the first label", work, picture, models, rounds)
-        if "folder" in parts:
-            title = f"A folder of {len(find_pictures(work / 'photos'))} photos, whole process"
-            whole_process(title, work, work / "photos", ["resnet50", "model.int8.onnx"], rounds)
+def start(options):
+    picture, files = _a_picture(options), exported(options, "resnet50")
+    _fill_the_cache(options, "resnet50")
+    contestants = [
+        Command("keras_resnet, model.int8.onnx", ours("predict", files / "model.int8.onnx", picture)),
+        Command("keras_resnet, model.onnx", ours("predict", files / "model.onnx", picture)),
+        Command("keras_resnet, model.int8.tflite", ours("predict", files / "model.int8.tflite", picture)),
+        Command("keras_resnet, by name, second use", ours("predict", "resnet50", picture)),
+        Command("keras.applications", _stock_script(options, picture)),
+    ]
+    yield race("From the command to resnet50's first label", contestants, options.rounds or 3)
 
 
-if __name__ == "__main__":
-    main()
+def build(options):
+    _stock_script(options, "")
+    names = {"keras_resnet": "ours", "keras.applications": "applications", "keras-hub": "hub"}
+    contestants = [Server(name, worker("build", who, options.work)) for name, who in names.items()]
+    yield race("Building resnet50 with cached weights", contestants, options.rounds or 5)
+
+
+def export(options):
+    names = {"keras_resnet, with its check": "ours", "Keras": "stock"}
+    contestants = [Server(name, worker("export_onnx", who)) for name, who in names.items()]
+    yield race("Exporting resnet50 to ONNX", contestants, options.rounds or 2)

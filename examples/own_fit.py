@@ -22,12 +22,12 @@ validation = keras_resnet.ValidationBatches(data.held_out, classes, rule, batch_
 
 spec = keras_resnet.Spec(blocks=(1, 1), widths=(16, 32), stem="cifar")
 model = keras_resnet.ResNet(spec, input_shape=(*rule.size, 3), classes=classes)
-keras_resnet.fuse_norms(model)
 
 # The paper's SGD and true L2 decay, with its schedule shrunk to six epochs. `schedule` holds a StepDecay;
 # to write your own, compile as usual and pass keras_resnet.callbacks.StepDecay([3, 5], unit="epoch").
 recipe = keras_resnet.RECIPES["cifar"].override(epochs=6)
 schedule = keras_resnet.compile_model(model, recipe, training.steps_per_epoch)
+keras_resnet.use_fast_kernels(model)
 model.fit(
     training.stream(),
     epochs=recipe.epochs,

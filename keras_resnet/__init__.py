@@ -27,7 +27,8 @@ _NAMES = {
     "training.run": ["Run"],
     "training.recipes": ["RECIPES", "Recipe"],
     "training.optimizers": ["compile_model"],
-    "training.fused": ["fuse_norms"],
+    "training.kernels": ["use_fast_kernels"],
+    "compression": ["compress", "TargetMissed"],
     "errors": ["InputError", "KerasResNetError"],
 }
 _HOME = {name: module for module, names in _NAMES.items() for name in names}

@@ -47,7 +47,7 @@ _POLICIES = (None, "float32", "mixed_float16", "mixed_bfloat16", "float16", "bfl
 def ResNet(
     spec: Spec,
     include_top: bool = True,
-    weights: StrPath | None = "default",
+    weights: StrPath | Bundle | None = "default",
     input_tensor: Tensor = None,
     input_shape: Shape | None = None,
     pooling: str | None = None,
@@ -122,7 +122,8 @@ def ResNet(
         layers.check_all_used()
     except WeightMismatch as error:
         network = name_of(spec) or f"this ResNet-{spec.depth}"
-        raise InputError(f"weights={str(weights)!r} does not fit {network}: {error}") from None
+        given = "the model" if isinstance(weights, Bundle) else f"weights={str(weights)!r}"
+        raise InputError(f"{given} does not fit {network}: {error}") from None
     sources = keras.tree.flatten(keras.utils.get_source_inputs(image))
     model = keras.Model(
         sources[0] if len(sources) == 1 else sources, x, name=name or name_of(spec) or f"resnet{spec.depth}"
@@ -173,6 +174,8 @@ def _usual_rule(spec: Spec) -> ResizeRule:
 
 
 def _read(weights: Any, spec: Spec, norm: Norm, mean: Any, std: Any) -> Bundle | None:
+    if isinstance(weights, Bundle):
+        return weights
     checkpoint, fits = find_checkpoint(spec, weights), is_batch_norm(norm)
     if checkpoint and fits:
         return read_checkpoint(checkpoint, spec)

@@ -1,6 +1,8 @@
 """Progress bars and messages. They go to standard error, which leaves standard output to results."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from rich.console import Console
@@ -13,10 +15,22 @@ T = TypeVar("T")
 
 # Markup is off because class and file names pass through here.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_hushed = ContextVar("hushed", default=False)
 
 
 def say(message: str) -> None:
-    console.print(printable(message))
+    if not _hushed.get():
+        console.print(printable(message))
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Drop this thread's messages while it does a small part of a larger job."""
+    token = _hushed.set(True)
+    try:
+        yield
+    finally:
+        _hushed.reset(token)
 
 
 def progress_bar() -> Progress:

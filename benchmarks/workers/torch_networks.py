@@ -1,5 +1,6 @@
 """The peers' networks: timm's, and the paper's CIFAR ResNet-20, which timm lacks."""
 
+import torch
 from torch import nn
 from torch.nn import functional
 
@@ -29,3 +30,8 @@ def network(name, classes):
     widths = [16] * 4 + [32] * 3 + [64] * 3
     head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, classes)
     return nn.Sequential(*_conv(3, 16), nn.ReLU(True), *map(Block, widths, widths[1:]), *head)
+
+
+def autocast(enabled=True):
+    """bfloat16, on the processors where it is faster."""
+    return torch.autocast("cpu", torch.bfloat16, enabled and torch.cpu._is_avx512_bf16_supported())

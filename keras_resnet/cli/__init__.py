@@ -12,7 +12,7 @@ import typer
 from keras_resnet.errors import KerasResNetError
 from keras_resnet.text import printable
 
-COMMANDS = ("models", "predict", "train", "evaluate", "export", "benchmark")
+COMMANDS = ("models", "predict", "train", "evaluate", "export", "compress", "benchmark")
 
 
 def main() -> None:

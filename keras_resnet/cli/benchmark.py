@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from keras_resnet.cli.predict import MODEL_HELP
+from keras_resnet.cli.predict import MODEL_HELP, RuntimeOption
 from keras_resnet.text import printable
 
 
@@ -17,6 +17,7 @@ def benchmark(
     threads: Annotated[
         int | None, typer.Option(min=1, help="For .onnx and .tflite files.", show_default="every core")
     ] = None,
+    runtime: RuntimeOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """Measure latency and throughput on this machine."""
@@ -28,7 +29,9 @@ def benchmark(
     names = [printable(model) for model in models]
     row = f"{{:<{max(map(len, ['model', *names]))}}}  {{:<12}}  {{:>7}}  {{:>10}}  {{:>8}}  {{:>5}}  {{:>10}}"
     for position, (model, name) in enumerate(zip(models, names, strict=True)):
-        result = timing.benchmark(model, batch_size=batch_size, seconds=seconds, threads=threads)
+        result = timing.benchmark(
+            model, batch_size=batch_size, seconds=seconds, threads=threads, runtime=runtime
+        )
         if as_json:
             typer.echo(json.dumps(asdict(result) | {"model": model}))
             continue

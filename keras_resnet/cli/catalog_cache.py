@@ -11,13 +11,13 @@ from keras_resnet.inference.runtimes import Runtime, open_runtime
 from keras_resnet.inference.sources import checkpoint_for, locate
 
 
-def open_cached(model: str) -> Runtime:
+def open_cached(model: str, runtime: str | None) -> Runtime:
     """`open_runtime`, by way of the cache for a catalog name."""
     if locate(model)[0] != "catalog":
-        return open_runtime(model)
+        return open_runtime(model, runtime=runtime)
     path = _cached_path(model)
     with suppress(InputError, OSError):  # missing or damaged, so it is made again
-        return open_runtime(path)
+        return open_runtime(path, runtime=runtime)
 
     import keras
 
@@ -25,14 +25,14 @@ def open_cached(model: str) -> Runtime:
     from keras_resnet.progress import say
 
     if keras.backend.backend() != "tensorflow":  # which export needs
-        return open_runtime(model)
+        return open_runtime(model, runtime=runtime)
     say(f"Preparing {model}; later runs will start at once.")
     try:
         to_onnx(model, path)
     except (InputError, OSError) as error:
         say(f"Not cached: {error}. KERAS_RESNET_CACHE sets the folder.")
-        return open_runtime(model)
-    return open_runtime(path)
+        return open_runtime(model, runtime=runtime)
+    return open_runtime(path, runtime=runtime)
 
 
 def _cached_path(name: str) -> Path:

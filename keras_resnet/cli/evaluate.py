@@ -7,11 +7,12 @@ from typing import Annotated
 import typer
 
 from keras_resnet.cli.predict import MODEL_HELP
+from keras_resnet.cli.train import DATA_HELP
 
 
 def evaluate(
     model: Annotated[str, typer.Argument(help=MODEL_HELP)],
-    data: Annotated[str, typer.Argument(help="A folder of class folders or of splits, or tfds:NAME.")],
+    data: Annotated[str, typer.Argument(help=DATA_HELP)],
     crops: Annotated[int, typer.Option(help="1, or 10 to average the centre, corners and mirrors.")] = 1,
     split: Annotated[
         str | None, typer.Option(help="train, val or test.", show_default="the held-out pictures")

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,6 +11,9 @@ from keras_resnet.errors import InputError
 from keras_resnet.text import printable
 
 MODEL_HELP = "A catalog name, a run folder, or a .keras, .onnx, .tflite or SavedModel path."
+RuntimeOption = Annotated[
+    Literal["openvino"] | None, typer.Option(help="Run an ONNX file in this, in place of ONNX Runtime.")
+]
 
 
 def predict(
@@ -22,6 +25,7 @@ def predict(
         bool,
         typer.Option(help="Run a catalog model from a cached ONNX copy. Without it, Keras can use a GPU."),
     ] = True,
+    runtime: RuntimeOption = None,
 ) -> None:
     """Label pictures."""
     from keras_resnet.cli.catalog_cache import open_cached
@@ -29,7 +33,7 @@ def predict(
     from keras_resnet.inference.classifier import Classifier
 
     files = [file for path in images for file in _pictures_at(path)]
-    classifier = Classifier(open_cached(model) if cache else model)
+    classifier = Classifier(open_cached(model, runtime) if cache else model, runtime=runtime)
     failed = False
     for file, result in zip(files, classifier.stream(files), strict=True):
         if isinstance(result, UnreadablePicture):

@@ -12,11 +12,12 @@ import typer
 from keras_resnet.errors import InputError
 from keras_resnet.text import printable
 
+DATA_HELP = "A folder of class folders or of splits, or tfds:NAME."
 _WORDS = {"true": True, "false": False, "none": None}
 
 
 def train(
-    data: Annotated[str, typer.Argument(help="A folder of class folders or of splits, or tfds:NAME.")],
+    data: Annotated[str, typer.Argument(help=DATA_HELP)],
     out: Annotated[Path, typer.Option(help="The run folder. The same command resumes an unfinished run.")],
     model: Annotated[
         str | None, typer.Option(help="A catalog name, or a run to start from.", show_default="the recipe's")
@@ -44,7 +45,7 @@ def train(
     if taken := overrides.keys() & {"data", "out", "model", "weights", "recipe", "seed", "tensorboard"}:
         raise InputError(f"{min(taken)} has an option of its own; see keras-resnet train --help")
     start = None if weights.lower() == "none" else weights
-    signal.signal(signal.SIGINT, _stop)
+    stop_on_interrupt()
     run = training.train(
         data, model, out, weights=start, recipe=recipe, seed=seed, tensorboard=tensorboard, **overrides
     )
@@ -58,8 +59,12 @@ def train(
     )
 
 
-def _stop(*_: Any) -> None:
+def stop_on_interrupt() -> None:
     """A run survives a kill, whereas a KeyboardInterrupt can be swallowed by a framework's callback."""
+    signal.signal(signal.SIGINT, _stop)
+
+
+def _stop(*_: Any) -> None:
     cursor = "\x1b[?25h" if sys.stderr.isatty() else ""  # the progress bar hides it
     os.write(sys.stderr.fileno(), f"{cursor}\nStopped. The same command resumes the run.\n".encode())
     os._exit(128 + signal.SIGINT)

@@ -22,7 +22,11 @@ def stream(batch: Callable[[int], Batch], steps: range, threads: int) -> Any:
         parts = tf.numpy_function(lambda n: batch(int(n)), [step], [part.dtype for part in sample], False)
         return tuple(tf.ensure_shape(part, like.shape) for part, like in zip(parts, sample, strict=True))
 
-    return tf.data.Dataset.range(steps.start, steps.stop).map(tensors, threads).prefetch(1)
+    # There is nothing to tune, and `fit` would end by waiting for the tuner's thread, for up to a minute.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    numbers = tf.data.Dataset.range(steps.start, steps.stop)
+    return numbers.map(tensors, threads).prefetch(1).with_options(options)
 
 
 class _Ahead(keras.utils.PyDataset):

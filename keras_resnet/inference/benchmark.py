@@ -29,22 +29,27 @@ class Benchmark:
 
 
 def benchmark(
-    model: Any, *, batch_size: int = 16, seconds: float = 2.0, threads: int | None = None
+    model: Any,
+    *,
+    batch_size: int = 16,
+    seconds: float = 2.0,
+    threads: int | None = None,
+    runtime: str | None = None,
 ) -> Benchmark:
     """Time single pictures for half of `seconds` and full batches for the other half."""
     if batch_size < 1 or not 0 <= seconds < np.inf:
         raise InputError("the batch size must be 1 or more, and the seconds 0 or more")
-    runtime = model if isinstance(model, Runtime) else open_runtime(model, threads)
-    fixed, *_, channels = runtime.shape
+    opened = model if isinstance(model, Runtime) else open_runtime(model, threads, runtime)
+    fixed, *_, channels = opened.shape
     if fixed:
         batch_size = -(-batch_size // fixed) * fixed  # padding would count against the model
-    size = runtime.size or (runtime.resize or ResizeRule()).size
+    size = opened.size or (opened.resize or ResizeRule()).size
     images = noise((batch_size, *size, channels or 3))
-    single = time_calls(lambda: runtime(images[:1]), seconds / 2)
-    batched = time_calls(lambda: runtime(images), seconds / 2)
+    single = time_calls(lambda: opened(images[:1]), seconds / 2)
+    batched = time_calls(lambda: opened(images), seconds / 2)
     median, p90 = np.percentile(single * 1000, [50, 90]).tolist()
     rate = batch_size / float(np.median(batched))
-    return Benchmark(runtime.name, runtime.engine, size, median, p90, len(single), batch_size, rate)
+    return Benchmark(opened.name, opened.engine, size, median, p90, len(single), batch_size, rate)
 
 
 def time_calls(call: Callable[[], Any], seconds: float) -> np.ndarray:

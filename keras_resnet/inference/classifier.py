@@ -32,6 +32,7 @@ class Classifier:
 
     Models from this package carry their labels and resize rule; `labels` and `resize` replace them.
     Any other model needs `preprocess`, which turns a float batch of RGB 0-255 into what it expects.
+    `runtime="openvino"` runs an ONNX file in OpenVINO.
     """
 
     def __init__(
@@ -42,10 +43,11 @@ class Classifier:
         resize: ResizeRule | None = None,
         preprocess: Callable[[np.ndarray], Any] | None = None,
         threads: int | None = None,
+        runtime: str | None = None,
     ) -> None:
         if locate(model)[0] == "catalog":
             checkpoint_for(model)
-        self.runtime = model if isinstance(model, Runtime) else open_runtime(model, threads)
+        self.runtime = model if isinstance(model, Runtime) else open_runtime(model, threads, runtime)
         if self.runtime.resize is None and preprocess is None:
             raise InputError(
                 f"{self.runtime.name} does not say what input range it expects, so it is not from this "

@@ -1,8 +1,11 @@
 """One thin adapter for each runtime. All take a batch of RGB 0-255 pictures and give probabilities."""
 
+import sys
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -14,13 +17,19 @@ from keras_resnet.data.parallel import usable_cores
 from keras_resnet.errors import InputError
 from keras_resnet.inference.heads import ends_in_logits, softmax
 from keras_resnet.inference.sources import load_keras, locate, reading
+from keras_resnet.models.spec import check_choice
 
 ONNX_CARD_KEY = "keras_resnet"
 
 
-def open_runtime(model: Any, threads: int | None = None) -> "Runtime":
+def open_runtime(model: Any, threads: int | None = None, runtime: str | None = None) -> "Runtime":
     """Open any MODEL. `threads` applies to ONNX and TFLite files, and defaults to every usable core."""
+    check_choice("runtime", runtime, (None, "openvino"))
     kind, source = locate(model)
+    if runtime:
+        if kind != "onnx":
+            raise InputError("OpenVINO runs ONNX files; export the model, and give its .onnx file")
+        return OpenVinoRuntime(source, threads or usable_cores())
     if kind == "onnx":
         return OnnxRuntime(source, threads or usable_cores())
     if kind == "tflite":
@@ -86,6 +95,7 @@ def _cast(values: np.ndarray, dtype: Any) -> np.ndarray:
 
 class OnnxRuntime(Runtime):
     engine = "ONNX Runtime"
+    best_batch = 4  # more would be no faster, and the feature maps would leave the processor's cache
 
     def __init__(self, path: Path, threads: int) -> None:
         import onnxruntime
@@ -105,6 +115,45 @@ class OnnxRuntime(Runtime):
     def _run(self, images: np.ndarray) -> np.ndarray:
         (scores,) = self._session.run(None, {self._input: _cast(images, self._dtype)})
         return np.asarray(scores, np.float32)
+
+
+class OpenVinoRuntime(Runtime):
+    """Runs one picture at a time, which keeps its feature maps in the processor's cache."""
+
+    engine = "OpenVINO"
+
+    def __init__(self, path: Path, threads: int) -> None:
+        core = _import_openvino().Core()
+        with reading(path, "ONNX"):
+            model, key = core.read_model(path), ["framework", ONNX_CARD_KEY]
+            card = Card.from_json(model.get_rt_info(key).astype(str)) if model.has_rt_info(key) else None
+            if len(model.inputs) == 1 and (shape := model.input().partial_shape)[0].is_dynamic:
+                model.reshape([1, *shape[1:]])
+            shapes = (
+                [[n.get_max_length() for n in end.partial_shape] for end in side]
+                for side in (model.inputs, model.outputs)
+            )
+            super().__init__(str(path), card, *shapes)
+            settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+            self._request = core.compile_model(model, "CPU", settings).create_infer_request()
+        self._dtype = model.input().element_type.to_dtype()
+        self._lock = Lock()  # a request has one set of buffers
+
+    def _run(self, images: np.ndarray) -> np.ndarray:
+        with self._lock:
+            return np.asarray(self._request.infer(_cast(images, self._dtype))[0], np.float32)
+
+
+def _import_openvino() -> Any:
+    if not find_spec("openvino"):
+        raise InputError("OpenVINO is not installed; install it with `pip install openvino`")
+    # Importing it sends a usage report to Intel, unless this module seems to be missing.
+    hidden = sys.modules.setdefault("openvino_telemetry", None) is None  # type: ignore[arg-type]
+    try:
+        return import_module("openvino")
+    finally:
+        if hidden:
+            del sys.modules["openvino_telemetry"]
 
 
 class LiteRuntime(Runtime):

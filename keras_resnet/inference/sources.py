@@ -33,7 +33,7 @@ def locate(model: Any) -> tuple[Kind, Any]:
     if path.is_file() and path.suffix.lower() in _SUFFIXES:
         return _SUFFIXES[path.suffix.lower()], path
     if (path / RUN_RECORD).is_file():
-        raise InputError(f"the run in {path} has no model yet; repeat its train command to finish it")
+        raise InputError(f"the run in {path} has no model yet; repeat its command to finish it")
     if isinstance(model, str) and is_model_name(model):
         return "catalog", model
     if path.exists():

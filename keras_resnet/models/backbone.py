@@ -18,6 +18,12 @@ class Level(NamedTuple):
     layer: str  # the layer whose output it is
 
 
+def all_layers(model: keras.Model) -> Iterator[keras.Layer]:
+    """The model's layers, with those of each nested model in its place."""
+    for layer in model.layers:
+        yield from all_layers(layer) if isinstance(layer, keras.Model) else [layer]
+
+
 def bodies(model: keras.Model) -> Iterator[tuple[keras.Model, Stamp]]:
     """Each model, this one or one nested in it, that directly holds one of our networks."""
     for layer in getattr(model, "layers", ()):

@@ -28,9 +28,12 @@ def values_of(variables: list[keras.Variable]) -> list[np.ndarray]:
     return jax.device_get([variable.value.addressable_data(0) for variable in variables])
 
 
-def save_checkpoint(path: Path, model: keras.Model, state: dict[str, Any]) -> None:
+def snapshot(model: keras.Model) -> dict[str, np.ndarray]:
     variables = _variables(model)
-    tensors = dict(zip(variables, values_of(list(variables.values())), strict=True))
+    return dict(zip(variables, values_of(list(variables.values())), strict=True))
+
+
+def save_checkpoint(path: Path, tensors: dict[str, np.ndarray], state: dict[str, Any]) -> None:
     with atomic(path) as draft:
         draft.write_bytes(safetensors.numpy.save(tensors, {"state": json.dumps(state)}))
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from keras_resnet.errors import InputError
@@ -55,12 +56,21 @@ def _gpu_precision(compute_capability: int) -> str:
     return "mixed_bfloat16" if compute_capability >= 8 else "mixed_float16"
 
 
+def _cpu_precision() -> str:
+    """Where the processor multiplies bfloat16 itself, oneDNN's convolutions are up to twice as fast in it."""
+    from tensorflow.python.util._pywrap_util_port import IsMklEnabled
+
+    info = Path("/proc/cpuinfo")
+    native = info.exists() and "avx512_bf16" in info.read_text() and "ONEDNN_MAX_CPU_ISA" not in os.environ
+    return "mixed_bfloat16" if native and IsMklEnabled() else "float32"
+
+
 def _tensorflow() -> Devices:
     import tensorflow as tf
 
     if int(os.environ.get(_CLUSTER, 1)) > 1:
         raise InputError("Keras cannot fit across machines on TensorFlow; set KERAS_BACKEND=jax")
-    kind, precision = "cpu", "float32"
+    kind, precision = "cpu", _cpu_precision()
     if gpus := tf.config.get_visible_devices("GPU"):
         details = tf.config.experimental.get_device_details(gpus[0])
         kind, precision = "gpu", _gpu_precision(details.get("compute_capability", (0,))[0])

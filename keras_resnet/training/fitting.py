@@ -16,8 +16,8 @@ from keras_resnet.inference.sources import RUN_MODEL
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import say
 from keras_resnet.training.devices import Devices
-from keras_resnet.training.fused import fuse_norms
-from keras_resnet.training.keeper import Keeper, ProgressBar, Standing
+from keras_resnet.training.keeper import Keeper, Standing
+from keras_resnet.training.kernels import use_fast_kernels
 from keras_resnet.training.optimizers import compile_model
 from keras_resnet.training.plan import Plan
 from keras_resnet.training.probe import evenly, fit_head, head_scores, pooled_features
@@ -37,9 +37,13 @@ class Fitting:
         self.watched = data.splits.get("val") or data.splits.get("test")
         self.loggers = [_tensorboard(run)] if tensorboard and devices.writes else []
         keras.utils.set_random_seed(plan.seed)
+        self._precision = devices.precision if self.recipe.precision == "auto" else self.recipe.precision
         self._mean = _mean_picture(data.train, card) if self.recipe.pixel_mean else None
-        norm = "group" if self.recipe.norm == "group" else "batch"
-        self.product = self._build(input_shape=(*plan.rule.size, 3), norm=norm)
+        self._stock: dict[str, Any] = {
+            "input_shape": (*plan.rule.size, 3),
+            "norm": "group" if self.recipe.norm == "group" else "batch",
+        }
+        self.product = self._build(**self._stock)
         self.is_best = False  # whether `product` holds the weights of the run's model file
 
     def _build(self, **options: Any) -> keras.Model:
@@ -52,7 +56,9 @@ class Fitting:
         self.is_best = True
 
     def probe(self, pictures: Split, inverse_penalty: float) -> dict[str, float]:
-        features = pooled_features(self.product, pictures, self.plan.rule)
+        features = pooled_features(
+            self._build(**self._stock, dtype=self._precision), pictures, self.plan.rule
+        )
         head = fit_head(features, pictures.labels, self.recipe.balance, inverse_penalty)
         self.product.get_layer(HEAD).set_weights(head)
         return scores_of(head_scores(head, features), pictures.labels)
@@ -82,21 +88,12 @@ class Fitting:
                 keeper.record(
                     0, probed | {"val_loss": scores["cross_entropy"], "val_accuracy": scores["accuracy"]}
                 )
-            progress = ProgressBar(self.plan)
-            with progress.bar:
-                for phase in self.plan.phases(keeper.standing.epoch):
-                    start = phase.epochs.start * self.plan.steps_per_epoch
-                    model.fit(
-                        training.stream(start, start + len(phase.epochs) * phase.steps_per_epoch, phase.size),
-                        initial_epoch=phase.epochs.start,
-                        epochs=phase.epochs.stop,
-                        steps_per_epoch=phase.steps_per_epoch,
-                        validation_data=validation and validation.stream(),
-                        validation_steps=validation and validation.steps,
-                        callbacks=[*keeper.schedules, progress, keeper, *self.loggers],
-                        shuffle=False,
-                        verbose=0,
-                    )
+            keeper.fit(
+                lambda steps, size: training.stream(steps.start, steps.stop, size),
+                self.loggers,
+                validation_data=validation and validation.stream(),
+                validation_steps=validation and validation.steps,
+            )
         return keeper.standing
 
     def _probe_only(self) -> Standing:
@@ -116,13 +113,11 @@ class Fitting:
             input_shape=(*plan.rule.size, 3) if len(sizes) == 1 else (None, None, 3),
             norm=recipe.norm,
             classifier_activation=None,
-            dtype=devices.precision if recipe.precision == "auto" else recipe.precision,
+            dtype=self._precision,
         )
         model.set_weights(weights)
         if recipe.trained_stages is not None and recipe.trained_stages <= len(plan.spec.blocks):
             freeze(model, len(plan.spec.blocks) - recipe.trained_stages)
-        if not devices.jit_compile:
-            fuse_norms(model)
         schedules = compile_model(
             model,
             recipe,
@@ -131,6 +126,7 @@ class Fitting:
             depth=plan.spec.depth,
             jit_compile=devices.jit_compile,
         )
+        use_fast_kernels(model)
         model.optimizer.build(model.trainable_variables)
         keeper = Keeper(self.run, plan, schedules, self.keep, "val" in self.data.splits, devices.writes)
         keeper.set_model(model)

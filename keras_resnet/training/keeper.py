@@ -2,20 +2,26 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import keras
 import numpy as np
 
 from keras_resnet.errors import KerasResNetError
 from keras_resnet.progress import progress_bar, say
-from keras_resnet.training.checkpoint import load_checkpoint, save_checkpoint, values_of
+from keras_resnet.training.checkpoint import load_checkpoint, save_checkpoint, snapshot, values_of
 from keras_resnet.training.plan import Plan
 from keras_resnet.training.run import History, Run
 from keras_resnet.training.step_decay import Logs, StepDecay
 
 _LOSS_CHECK = 200  # steps between looks at the loss within an epoch
+
+Weights = list[np.ndarray]
 
 
 class Diverged(KerasResNetError):
@@ -41,7 +47,7 @@ class Keeper(keras.callbacks.Callback):
         run: Run,
         plan: Plan,
         schedules: list[StepDecay],
-        keep: Callable[[list[np.ndarray]], None],
+        keep: Callable[[Weights], None],
         choosing: bool,
         writes: bool,
     ) -> None:
@@ -50,22 +56,51 @@ class Keeper(keras.callbacks.Callback):
         self.choosing, self.writes = choosing, writes
         self.standing = Standing()
         self._since = time.monotonic()
+        self._writer = ThreadPoolExecutor(1)  # training goes on while the disk catches up
+        self._writing: Future[None] | None = None
 
     def resume(self) -> None:
         state = load_checkpoint(self.run.checkpoint, self.model)
         self.standing = Standing(**state["standing"])
         for schedule, stored in zip(self.schedules, state["schedules"], strict=True):
             schedule.set_state(stored)
-        self._write_what_follows()
+        if self.writes:
+            self._write_what_follows(self.standing, values_of(self.model.weights))
+
+    def fit(
+        self,
+        batches: Callable[[range, tuple[int, int]], Any],
+        loggers: Sequence[keras.callbacks.Callback] = (),
+        **validation: Any,
+    ) -> None:
+        """Take the model through the epochs that are left. `batches` gives some steps' input at a size."""
+        progress = ProgressBar(self.plan)
+        with progress.bar, ExitStack() as at_the_end:
+            at_the_end.callback(self.flush)
+            for phase in self.plan.phases(self.standing.epoch):
+                start = phase.epochs.start * self.plan.steps_per_epoch
+                self.model.fit(
+                    batches(range(start, start + len(phase.epochs) * phase.steps_per_epoch), phase.size),
+                    initial_epoch=phase.epochs.start,
+                    epochs=phase.epochs.stop,
+                    steps_per_epoch=phase.steps_per_epoch,
+                    callbacks=[*self.schedules, progress, self, *loggers],
+                    shuffle=False,
+                    verbose=0,
+                    **validation,
+                )
+                if phase.size != self.plan.rule.size:
+                    self.model.train_function = None  # a step traced for one size beats one that has seen two
 
     def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        if self._writing and self._writing.done():
+            self.flush()  # a full disk should not wait for the end of the epoch to be noticed
         if batch and batch % _LOSS_CHECK == 0:
             self._check(math.isfinite(self.model.get_metrics_result()["loss"]))
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         logs = logs or {}
         self._check(all(map(math.isfinite, logs.values())))
-        self._check(all(np.isfinite(values).all() for values in values_of(self.model.weights)))
         # The history's loss leaves out smoothing and the penalty on the weights, so recipes compare.
         row = {
             name.replace("cross_entropy", "loss"): float(v) for name, v in logs.items() if "loss" not in name
@@ -74,6 +109,8 @@ class Keeper(keras.callbacks.Callback):
         self.record(epoch + 1, row)
 
     def record(self, epoch: int, scores: dict[str, float]) -> None:
+        weights = values_of(self.model.weights)
+        self._check(all(np.isfinite(values).all() for values in weights))
         standing, now = self.standing, time.monotonic()
         seconds = now - self._since + (standing.history[-1]["seconds"] if standing.history else 0)
         step = min(epoch * self.plan.steps_per_epoch, self.plan.steps)
@@ -85,20 +122,36 @@ class Keeper(keras.callbacks.Callback):
         if score > standing.best_score if self.choosing else epoch == self.plan.epochs:
             standing.best_epoch, standing.best_score = epoch, score
         if self.writes:
-            schedules = [schedule.get_state() for schedule in self.schedules]
-            save_checkpoint(
-                self.run.checkpoint, self.model, {"standing": asdict(standing), "schedules": schedules}
-            )
             shown = [f"{n} {scores[n]:.4f}" for n in ("loss", "accuracy", "val_accuracy") if n in scores]
-            say(f"Epoch {epoch}/{self.plan.epochs}  {'  '.join(shown)}  {seconds:.0f} s")
-        self._write_what_follows()
+            line = f"Epoch {epoch}/{self.plan.epochs}  {'  '.join(shown)}  {seconds:.0f} s"
+            schedules = [schedule.get_state() for schedule in self.schedules]
+            self.flush()
+            self._writing = self._writer.submit(
+                self._write, deepcopy(standing), schedules, snapshot(self.model), weights, line
+            )
 
-    def _write_what_follows(self) -> None:
+    def flush(self) -> None:
+        """Wait until the last epoch is on disk, and raise what writing it raised."""
+        if self._writing:
+            self._writing.result()
+
+    def _write(
+        self,
+        standing: Standing,
+        schedules: list[Any],
+        tensors: dict[str, np.ndarray],
+        weights: Weights,
+        line: str,
+    ) -> None:
+        save_checkpoint(self.run.checkpoint, tensors, {"standing": asdict(standing), "schedules": schedules})
+        say(line)
+        self._write_what_follows(standing, weights)
+
+    def _write_what_follows(self, standing: Standing, weights: Weights) -> None:
         """These follow from the checkpoint, so resuming writes them again in case a kill came between."""
-        if self.writes:
-            self.run.write_history(self.standing.history)
-            if self.standing.best_epoch == self.standing.epoch:
-                self.keep(values_of(self.model.weights))
+        self.run.write_history(standing.history)
+        if standing.best_epoch == standing.epoch:
+            self.keep(weights)
 
     def _check(self, finite: bool) -> None:
         if not finite:

@@ -32,6 +32,11 @@ class Request(NamedTuple):
     stem_given: bool
 
 
+def check_seed(seed: Any) -> None:
+    if not isinstance(seed, int) or not 0 <= seed < 2**31:
+        raise InputError(f"seed={seed!r} must be a whole number from 0 to {2**31 - 1}")
+
+
 def read_request(
     model: Any, weights: Any, recipe: str | Recipe | None, overrides: Mapping[str, Any]
 ) -> Request:
@@ -69,10 +74,10 @@ def _starting_point(model: Any, weights: Any) -> tuple[Spec, Any, ResizeRule | N
         )
     if not Path(model, RUN_RECORD).is_file():
         return *parse_name(str(model), weights), None
+    _, file = locate(model)
     spec = Spec.from_dict(Run(Path(model)).record["settings"]["network"])
     if weights != "default":
         return spec, weights, None
-    _, file = locate(model)
     card = stored_card(file)
     return spec, file, card.resize if card else None
 
@@ -129,8 +134,8 @@ def make_plan(request: Request, data: Survey, seed: int, devices: int) -> Plan:
         spec = spec.replace(zero_init_residual=True)
     augment = ("pad_crop" if small else "resized_crop") if recipe.augment == "auto" else recipe.augment
     recipe = replace(recipe, image_size=side, augment=augment)
-    if recipe.early_share and recipe.early_scale < 1 and (augment == "pad_crop" or recipe.pixel_mean):
-        raise InputError("pad_crop and pixel_mean need one picture size throughout; set early_share=0")
+    if recipe.early_share and recipe.early_scale < 1 and recipe.pixel_mean:
+        raise InputError("pixel_mean needs one picture size throughout; set early_share=0")
 
     # A few pictures are passed over several times in an epoch, or a short run would learn nothing.
     per_epoch = max(steps_per_epoch(pictures, recipe.batch_size), recipe.min_epoch_steps)

@@ -13,12 +13,14 @@ from keras_resnet.data.splits import Split
 from keras_resnet.inference.heads import softmax
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import track
+from keras_resnet.training.kernels import use_fast_kernels
 
 _BATCH = 16
 
 
 def pooled_features(model: keras.Model, split: Split, rule: ResizeRule) -> np.ndarray:
     body = keras.Model(model.input, model.get_layer(HEAD).input)
+    use_fast_kernels(body)
     features = np.empty((len(split), body.output.shape[-1]), np.float32)
     batches = track(load_batches(split.sources, rule, _BATCH), "Features", math.ceil(len(split) / _BATCH))
     for number, batch in enumerate(batches):

@@ -12,7 +12,7 @@ import jinja2
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 from PIL import Image
 
 from keras_resnet.card import Card
@@ -59,7 +59,9 @@ def write_report(
         table={(row, column): n for row, column, n in cells} if len(scores) <= LARGEST_TABLE else None,
         pairs=[cell for cell in cells if cell[0] != cell[1]][:PAIRS_SHOWN],
         mistakes=_mistakes(model, card, split, probabilities),
-        settings=list(_flattened(record)),
+        settings=list(_flattened({name: part for name, part in record.items() if name != "compression"})),
+        compression=(compression := record.get("compression")),
+        trials_plot=compression and _trials_plot(compression),
     )
     write_text(Path(path).with_name(CLASSES_FILE), to_csv(scores))
     write_text(path, page)
@@ -88,6 +90,29 @@ def _curves(history: History) -> str:
     panels[1].yaxis.set_major_formatter(PercentFormatter(1))
     if panels[0].lines:
         panels[0].legend(frameon=False)
+    return _drawing_url(figure)
+
+
+def _trials_plot(compression: Mapping[str, Any]) -> str:
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for number, trial in enumerate(compression["trials"]):
+        place, chosen = (trial["latency_ms"], trial["top1"]), trial["name"] == compression["chosen"]
+        axes.plot(
+            *place, "*" if chosen else "o", color="C1" if chosen else "C0", markersize=15 if chosen else 7
+        )
+        axes.annotate(str(number), place, (7, 5), textcoords="offset points")
+    axes.set(xscale="log", xlabel="int8 latency, ms", ylabel="top-1 on the pictures that chose")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
+    axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.margins(0.1)
+    axes.grid(alpha=0.25)
+    return _drawing_url(figure)
+
+
+def _drawing_url(figure: Figure) -> str:
     drawing = io.BytesIO()
     figure.savefig(drawing, format="svg")
     return _data_url("image/svg+xml", drawing)

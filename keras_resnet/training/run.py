@@ -51,6 +51,11 @@ class Run(os.PathLike[str]):
         return self.path / "checkpoint.safetensors"
 
     @property
+    def search(self) -> Path:
+        """Where `compress` keeps its work until it has finished."""
+        return self.path / "search"
+
+    @property
     def record(self) -> dict[str, Any]:
         """The settings, what was found in the data and, once finished, the result."""
         file = self.path / RUN_RECORD
@@ -115,9 +120,13 @@ class Run(os.PathLike[str]):
 
     def check_same(self, record: Mapping[str, Any]) -> None:
         """Refuse to mix this record's run with a different one that has something to lose."""
-        if not (self.checkpoint.exists() or (self.path / RUN_MODEL).exists() or self.finished):
+        if not (
+            any(map(Path.exists, (self.checkpoint, self.search, self.path / RUN_MODEL))) or self.finished
+        ):
             return
         stored, asked = _comparable(self.record), _comparable(json.loads(json.dumps(record)))
+        if stored["command"] != asked["command"]:
+            raise InputError(f"{self} holds a run of `{stored['command']}`; choose another folder")
         if changed := [name for name in asked if stored.get(name) != asked[name]]:
             said = [
                 f"{name} was {stored.get(name)}, is {asked[name]}" for name in changed if name != "content"
@@ -132,7 +141,10 @@ class Run(os.PathLike[str]):
 
 def _comparable(record: Mapping[str, Any]) -> dict[str, Any]:
     settings, data = dict(record["settings"]), record["data"]
-    flat = settings.pop("recipe") | settings.pop("network") | settings
-    del flat["cache_mb"]  # changes the speed alone
+    if "compress" in settings:
+        flat = settings["compress"] | {"command": "compress"}
+    else:
+        flat = settings.pop("recipe") | settings.pop("network") | settings | {"command": "train"}
+        del flat["cache_mb"]  # changes the speed alone
     counts = {f"the number of {split} pictures": count for split, count in data["pictures"].items()}
     return flat | counts | {"content": data["fingerprint"]}

@@ -1,26 +1,22 @@
 """`train`: from pictures to a finished run folder."""
 
-import os
 import textwrap
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from keras_resnet.card import LABELS_FILE, Card, labels_text
+from keras_resnet.card import Card
 from keras_resnet.data.datasets import Data, open_dataset
 from keras_resnet.data.survey import Survey, survey
-from keras_resnet.errors import InputError
-from keras_resnet.files import StrPath, write_json, write_text
+from keras_resnet.files import StrPath
 from keras_resnet.models.spec import Spec
-from keras_resnet.progress import say, track
+from keras_resnet.progress import say
 from keras_resnet.training.devices import Devices, find_devices, prefer_fast_kernels
-from keras_resnet.training.plan import Plan, make_plan, read_request
+from keras_resnet.training.plan import Plan, check_seed, make_plan, read_request
 from keras_resnet.training.recipes import Recipe
-from keras_resnet.training.run import History, Run
-
-if TYPE_CHECKING:
-    from keras_resnet.training.fitting import Fitting
+from keras_resnet.training.records import data_record, write_beginning, write_ending
+from keras_resnet.training.run import Run
 
 
 def train(
@@ -45,8 +41,7 @@ def train(
         tensorboard: Also write TensorBoard's logs into the run folder.
         **overrides: Any field of the recipe or of the network's `Spec`, such as `epochs` or `variant`.
     """
-    if not isinstance(seed, int) or not 0 <= seed < 2**31:
-        raise InputError(f"seed={seed!r} must be a whole number from 0 to {2**31 - 1}")
+    check_seed(seed)
     run = Run(Path(out).expanduser())
     run.check_usable()
     request = read_request(model, weights, recipe, overrides)
@@ -54,7 +49,11 @@ def train(
     found = survey(open_dataset(data), request.recipe.val_share, seed)
     devices = find_devices()
     plan = make_plan(request, found, seed, devices.count)
-    record = _record(plan, found, data)
+    settings = {"recipe": asdict(plan.recipe), "network": plan.spec.to_dict(), "weights": plan.weights}
+    record = {
+        "settings": settings | {"seed": seed, "total_steps": plan.steps},
+        "data": data_record(found, data),
+    }
     with run.locked() if devices.writes else nullcontext():
         run.check_same(record)
         if run.finished:
@@ -67,29 +66,12 @@ def train(
         card = Card(found.dataset.classes, plan.rule, held_out=found.held_out)
         fitting = Fitting(run, plan, found.dataset, card, devices, tensorboard)
         if devices.writes:
-            run.write_record(record)
-            write_text(run.path / LABELS_FILE, labels_text(card))
-            write_json(run.path / "split.json", {n: list(s.names) for n, s in found.dataset.splits.items()})
+            write_beginning(run, record, card, found.dataset)
         standing = fitting.fit()
         if devices.writes:
-            _finish(fitting, record, standing.history, standing.best_epoch or 0)
+            best = fitting.product if fitting.is_best else run.load_model()
+            write_ending(run, record, best, card, found.dataset, standing.history, standing.best_epoch or 0)
     return run
-
-
-def _record(plan: Plan, found: Survey, data: Data) -> dict[str, Any]:
-    settings = {"recipe": asdict(plan.recipe), "network": plan.spec.to_dict(), "weights": plan.weights}
-    return {
-        "settings": settings | {"seed": plan.seed, "total_steps": plan.steps},
-        "data": {
-            "source": os.fspath(data) if isinstance(data, str | os.PathLike) else "arrays",
-            "classes": found.dataset.classes,
-            "pictures": {name: len(split) for name, split in found.dataset.splits.items()},
-            "unreadable_count": len(found.unreadable),
-            "unreadable": found.unreadable,
-            "in_two_splits": found.in_two_splits,
-            "fingerprint": found.fingerprint,
-        },
-    }
 
 
 def _announce(plan: Plan, found: Survey, devices: Devices) -> None:
@@ -103,32 +85,3 @@ def _announce(plan: Plan, found: Survey, devices: Devices) -> None:
     fields = " ".join(f"{k}={str(v).replace(' ', '')}" for k, v in asdict(plan.recipe).items() if k != "name")
     for line in textwrap.wrap(f"Recipe {plan.recipe.name}: {fields}", 100, subsequent_indent="  "):
         say(line)
-
-
-def _finish(fitting: "Fitting", record: dict[str, Any], history: History, epoch: int) -> None:
-    from keras_resnet.inference.classifier import Classifier
-    from keras_resnet.inference.runtimes import KerasRuntime
-    from keras_resnet.training.fitting import scores_of
-    from keras_resnet.training.report import write_report
-
-    run, card, crops, splits = fitting.run, fitting.card, fitting.recipe.test_crops, fitting.data.splits
-    model = fitting.product if fitting.is_best else run.load_model()
-    name = fitting.data.scored_split
-    split = splits[name]
-    scored = Classifier(KerasRuntime(model, card)).probabilities(
-        track(split.sources, "Scoring", len(split)), crops
-    )
-    record["result"] = {
-        "top1": scores_of(scored, split.labels)["accuracy"],
-        "images": len(split),
-        "split": name,
-        "crops": crops,
-        "epoch": epoch,
-        "split_chose_the_epoch": name == "val" and len(history) > 1,
-    }
-    report = run.path / "report.html"
-    write_report(
-        report, model=model, card=card, split=split, probabilities=scored, history=history, record=record
-    )
-    run.write_record(record)  # last, because a record with a result marks the run as finished
-    run.checkpoint.unlink(missing_ok=True)

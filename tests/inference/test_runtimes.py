@@ -144,3 +144,17 @@ def test_jax_gives_the_same_answer_without_tensorflow(files, python, paint, by_h
     )
     done = python("-c", script, files, paint("a.png", (10, 90, 50)), env={"KERAS_BACKEND": "jax"})
     np.testing.assert_allclose(json.loads(done.stdout), by_hand([[[(10, 90, 50)]]]), atol=1e-5)
+
+
+def test_openvino_gives_the_worked_answer_and_sends_no_report(files, card, images, by_hand, python):
+    runtime = open_runtime(files / "model.onnx", runtime="openvino")
+    assert runtime.card == card
+    np.testing.assert_allclose(runtime(images), by_hand(images), atol=1e-2)  # it may compute in bfloat16
+    with pytest.raises(InputError, match="OpenVINO runs ONNX files"):
+        Classifier(files / "model.tflite", runtime="openvino")
+    program = """
+import sys, keras_resnet
+keras_resnet.Classifier(sys.argv[1], runtime="openvino")
+assert "openvino" in sys.modules and not any(name.startswith("openvino_telemetry") for name in sys.modules)
+"""
+    python("-c", program, files / "model.onnx", env={"CI": "true"})

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import keras_resnet
-from keras_resnet import RECIPES, InputError, Spec, compile_model, fuse_norms
+from keras_resnet import RECIPES, InputError, compile_model
 from keras_resnet.callbacks import StepDecay
 from keras_resnet.data.survey import survey
 from keras_resnet.training.plan import make_plan, read_request
@@ -114,30 +114,6 @@ def test_a_new_step_decay_carries_on_with_an_optimizer_that_has_run():
     model.compile(keras.optimizers.SGD(0.1), "mse")
     seen = [rate for _ in range(3) for rate in rates(model, [StepDecay([1, 4])], 2)]
     assert seen == pytest.approx([0.1, 0.01, 0.01, 0.01, 0.001, 0.001])
-
-
-def test_fused_norms_train_like_the_stock_ones_and_save_as_them(tmp_path):
-    images = np.random.default_rng(0).uniform(0, 255, (8, 6, 6, 3)).astype("float32")
-    trained = []
-    for fused in (False, True):
-        keras.utils.set_random_seed(0)
-        model = keras_resnet.ResNet(Spec((1, 1), (4, 8), stem="cifar"), input_shape=(6, 6, 3), classes=3)
-        keras_resnet.freeze(model, 0)
-        if fused:
-            fuse_norms(model)
-        compile_model(model, "cifar", 1)
-        model.fit(images, Y, epochs=3, shuffle=False, verbose=0)
-        trained.append(model.get_weights())
-    for stock, ours in zip(*trained, strict=True):
-        np.testing.assert_allclose(ours, stock, atol=2e-5)
-    import tensorflow as tf
-
-    graph = tf.function(model).get_concrete_function(images).graph
-    assert "FusedBatchNormV3" in {operation.type for operation in graph.get_operations()}
-    model.save(tmp_path / "model.keras")
-    np.testing.assert_allclose(
-        keras.saving.load_model(tmp_path / "model.keras")(images), model(images), atol=1e-5
-    )
 
 
 def test_the_cifar_plan_stops_at_64000_steps_exactly():

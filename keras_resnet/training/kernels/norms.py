@@ -1,20 +1,15 @@
-"""TensorFlow's fused batch-norm kernel, which Keras 3 does not call and which is much faster on a CPU."""
+"""Batch norm in one kernel, where Keras takes a dozen passes over the feature map."""
 
 from functools import partial
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 
-def fuse_norms(model: keras.Model) -> None:
-    """Speed up this model object. Its layers stay stock ones, and so does any file saved from it."""
-    if keras.backend.backend() != "tensorflow":
-        return
-    for layer in model.layers:
-        if isinstance(layer, keras.Model):
-            fuse_norms(layer)
-        elif isinstance(layer, keras.layers.BatchNormalization) and _fits_the_kernel(layer):
-            vars(layer)["call"] = partial(_fused_call, layer)
+def fuse(layer: keras.Layer) -> None:
+    if isinstance(layer, keras.layers.BatchNormalization) and _fits_the_kernel(layer):
+        vars(layer)["call"] = partial(_fused_call, layer)
 
 
 def _fits_the_kernel(layer: Any) -> bool:
@@ -23,8 +18,6 @@ def _fits_the_kernel(layer: Any) -> bool:
 
 
 def _fused_call(layer: Any, inputs: Any, training: bool | None = None, mask: None = None) -> Any:
-    import tensorflow as tf
-
     learning = bool(training and layer.trainable)
     outputs, mean, variance, *_ = tf.raw_ops.FusedBatchNormV3(
         x=tf.cast(inputs, layer.compute_dtype),

@@ -1,0 +1,80 @@
+"""Time keras_resnet beside its peers. docs/benchmarks.md has the method and the figures.
+
+    python benchmarks/run.py PHOTOS IMAGENET [--only PART...] [--work DIR]
+
+PHOTOS has train/ and val/ folders of class folders, and IMAGENET a few hundred ImageNet pictures in folders
+named by WordNet id. The first use installs this package and its peers in WORK/peers.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import compression
+import inference
+import training
+from harness import THREADS, Contestant, worker
+
+PROJECT = Path(__file__).resolve().parents[1]
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(training.finetune, training.steps, training.pipeline),
+        *(inference.folder, inference.int8, inference.tflite, inference.start, inference.build),
+        *(inference.export, compression.compress, training.gpu),
+    )
+}
+
+
+def enter_the_peers_environment(folder: Path) -> None:
+    """Ours runs there too, so that all contestants have the same libraries."""
+    python, stamp = folder / "bin" / "python", folder / "installed"
+    if not stamp.exists():
+        venv.create(folder, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "--editable", f"{PROJECT}[benchmarks]"], check=True)
+        # keras-hub 0.32 cannot be imported beside Keras 3.16, so it alone gets an older one.
+        older = ["--no-deps", "--upgrade", "--target", folder / "for-hub", "keras<3.16"]
+        subprocess.run([python, "-m", "pip", "install", *older], check=True)
+        stamp.touch()
+    if Path(sys.prefix).resolve() != folder.resolve():
+        os.execv(python, [python, *sys.argv])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("imagenet", type=Path)
+    parser.add_argument("--only", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
+    parser.add_argument(
+        "--work", type=Path, default=PROJECT / "runs" / "benchmarks", help="kept for next time"
+    )
+    parser.add_argument("--models", nargs="+", help="in place of each part's own")
+    parser.add_argument("--size", type=int, default=224, help="for steps, pipeline, int8 and tflite")
+    parser.add_argument("--rounds", type=int, help="in place of each part's own")
+    parser.add_argument("--scored", type=Path, help="class folders to score `compress` on, in place of val")
+    options = parser.parse_args()
+    for folder in (options.photos / "train", options.photos / "val", options.imagenet):
+        if not folder.is_dir():
+            parser.error(f"{folder} is not a folder")
+    options.work.mkdir(parents=True, exist_ok=True)
+    enter_the_peers_environment(options.work / "peers")
+
+    print(
+        f"{THREADS} threads each, load average {os.getloadavg()[0]:.1f}. Ratios are times ÷ the first row's."
+    )
+    file = options.work / "results.json"
+    results = json.loads(file.read_bytes()) if file.exists() else {}
+    for name in options.only or [name for name in PARTS if name != "gpu"]:
+        for rows in PARTS[name](options):
+            results[rows[0]["work"]] = rows
+            file.write_text(json.dumps(results, indent=1))
+    Contestant("The plot", worker("plot", file, options.work)).run()
+    print(f"\nThe figures and their plots are in {options.work}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Find a smaller ResNet that does a model's job: cut it down, teach it, and time it in its runtime."""
+
+from pathlib import Path
+from typing import Any
+
+from keras_resnet.compression.goal import Goal, TargetMissed
+from keras_resnet.data.datasets import Data
+from keras_resnet.errors import InputError
+from keras_resnet.files import StrPath
+from keras_resnet.inference.sources import locate
+from keras_resnet.training.devices import prefer_fast_kernels
+from keras_resnet.training.plan import check_seed
+from keras_resnet.training.run import Run
+
+__all__ = ["TargetMissed", "compress"]
+
+
+def compress(
+    model: Any,
+    data: Data,
+    out: StrPath = "runs/compressed",
+    *,
+    speedup: float | None = None,
+    latency_ms: float | None = None,
+    size_mb: float | None = None,
+    max_loss: float | None = None,
+    minutes: float | None = None,
+    format: str = "onnx",
+    threads: int | None = None,
+    unlabelled: StrPath | None = None,
+    seed: int = 0,
+) -> Run:
+    """Write a smaller ResNet into the run folder `out`. Calling it again resumes, or returns the result.
+
+    Every target is of the int8 file. If one is missed, the best model is kept and `TargetMissed` is raised.
+
+    Args:
+        model: A run folder, a `.keras` file or a Keras model that holds one of our networks.
+        data: The model's labelled pictures, in any form that `train` takes.
+        speedup: How many times lower the latency must be than that of the model's own int8 file.
+        latency_ms: The most time for one picture, on this machine.
+        size_mb: The largest file.
+        max_loss: The most points of top-1 to give up. Alone, it asks for the fastest model within that.
+        minutes: A time budget. More time trains for longer.
+        format: "onnx" is timed in ONNX Runtime, and "tflite" in LiteRT.
+        threads: For the timing. By default every core.
+        unlabelled: A folder of more pictures, which the model labels.
+        seed: Decides the order and the augmentation.
+    """
+    goal = Goal(speedup, latency_ms, size_mb, max_loss, minutes, format, threads)
+    check_seed(seed)
+    run = Run(Path(out).expanduser())
+    run.check_usable()
+    kind, source = locate(model)
+    if kind in ("onnx", "tflite", "savedmodel"):
+        raise InputError(
+            f"{source} cannot be compressed: an exported file cannot be trained; give its run folder"
+        )
+    prefer_fast_kernels()
+
+    from keras_resnet.compression import job
+
+    job.carry_out(model, data, run, goal, unlabelled, seed)
+    if missed := run.record["compression"]["missed"]:
+        raise TargetMissed(run, missed)
+    return run

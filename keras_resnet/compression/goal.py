@@ -1,0 +1,81 @@
+"""What the user asks of `compress`. Checking it starts no framework."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+from keras_resnet.errors import InputError, KerasResNetError
+from keras_resnet.models.spec import check_choice, positive
+from keras_resnet.training.run import Run
+
+MEGABYTE = 10**6
+
+
+class TargetMissed(KerasResNetError):
+    """The search ended short of its target. `run` holds the best model that it found."""
+
+    def __init__(self, run: Run, reasons: list[str]) -> None:
+        super().__init__(
+            f"the target was not met: {'; '.join(reasons)}. The best model found is in {run}; "
+            "for a better one, ask for less, or give more minutes or more pictures"
+        )
+        self.run = run
+
+
+@dataclass(frozen=True)
+class Measures:
+    """Of a network's int8 file."""
+
+    latency_ms: float
+    speedup: float  # over the original's int8 file, timed in turns with it
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Goal:
+    speedup: float | None = None
+    latency_ms: float | None = None
+    size_mb: float | None = None
+    max_loss: float | None = None  # points of top-1
+    minutes: float | None = None
+    format: str = "onnx"
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.speedup is self.latency_ms is self.size_mb is self.max_loss is None:
+            raise InputError("give a target: a speed-up, a latency, a file size or the accuracy to give up")
+        for name, least in (("speedup", 1), ("latency_ms", 0), ("size_mb", 0), ("minutes", 0)):
+            value = getattr(self, name)
+            if value is not None and not (_is_number(value) and least < value < math.inf):
+                raise InputError(f"{name}={value!r} must be a number above {least}")
+        if self.max_loss is not None and not (_is_number(self.max_loss) and 0 <= self.max_loss < 100):
+            raise InputError(f"max_loss={self.max_loss!r} must be from 0 to under 100 points of top-1")
+        check_choice("format", self.format, ("onnx", "tflite"))
+        if self.threads is not None:
+            positive("threads", self.threads)
+
+    @property
+    def only_accuracy(self) -> bool:
+        return self.speedup is self.latency_ms is self.size_mb is None
+
+    def time_to_spare(self, measures: Measures) -> float:
+        """How many times slower the file could be. Under 1 it is too slow."""
+        spare = [measures.speedup / self.speedup] if self.speedup else []
+        spare += [self.latency_ms / measures.latency_ms] if self.latency_ms else []
+        return min(spare, default=math.inf)
+
+    def misses(self, measures: Measures, loss: float | None = None) -> list[str]:
+        missed = []
+        if self.speedup and measures.speedup < self.speedup:
+            missed.append(f"it is {measures.speedup:.2f}× as fast, not {self.speedup:g}×")
+        if self.latency_ms and measures.latency_ms > self.latency_ms:
+            missed.append(f"it takes {measures.latency_ms:.3g} ms, not {self.latency_ms:g}")
+        if self.size_mb and measures.bytes > self.size_mb * MEGABYTE:
+            missed.append(f"its int8 file has {measures.bytes / MEGABYTE:.3g} MB, not {self.size_mb:g}")
+        if self.max_loss is not None and loss is not None and round(loss, 6) > self.max_loss:
+            missed.append(f"it loses {loss:.1f} points of top-1, not {self.max_loss:g}")
+        return missed
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)

@@ -1,0 +1,122 @@
+"""From the user's model and pictures, through the search, to a finished run folder."""
+
+import os
+import shutil
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_resnet.card import save_model
+from keras_resnet.compression.goal import Goal
+from keras_resnet.compression.intervals import accuracy_interval, loss_interval
+from keras_resnet.compression.judge import ROUNDS, Judge
+from keras_resnet.compression.lessons import Teacher
+from keras_resnet.compression.network import Network, read_network
+from keras_resnet.compression.pictures import find_unlabelled, three_parts, with_unlabelled
+from keras_resnet.compression.search import Search, Trial
+from keras_resnet.data.datasets import Data, open_dataset
+from keras_resnet.data.splits import digest
+from keras_resnet.errors import InputError
+from keras_resnet.inference.classifier import Classifier
+from keras_resnet.inference.runtimes import KerasRuntime
+from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD, load_keras
+from keras_resnet.progress import say
+from keras_resnet.training.devices import find_devices
+from keras_resnet.training.recipes import RECIPES, Recipe
+from keras_resnet.training.records import data_record, write_beginning, write_ending
+from keras_resnet.training.run import Run
+
+MOST_UNLABELLED = 20_000  # more than the search has views for
+
+
+def carry_out(model: Any, data: Data, run: Run, goal: Goal, unlabelled: Any, seed: int) -> None:
+    dataset = open_dataset(data)
+    if keras.backend.backend() != "tensorflow":
+        raise InputError("compress times exported files, so it needs KERAS_BACKEND=tensorflow")
+    original = KerasRuntime(*load_keras(model))
+    network = read_network(original.model, original.resize)
+    classifier = Classifier(original)
+    recipe, split_seed = _recipe_for(model)
+    found = three_parts(dataset, classifier.card, recipe.val_share, split_seed)
+    card = replace(classifier.card, held_out=found.held_out or classifier.card.held_out)
+    extra = find_unlabelled(unlabelled, found.dataset, MOST_UNLABELLED, seed) if unlabelled else {}
+    asked = asdict(goal) | {"seed": seed, "the model": _digest(network)}
+    asked["the unlabelled folder"] = digest("".join(sorted(extra)).encode()) if extra else None
+    source = os.fspath(model) if isinstance(model, str | os.PathLike) else original.name
+    record: dict[str, Any] = {
+        "settings": {"recipe": asdict(recipe), "weights": source, "seed": split_seed, "compress": asked},
+        "data": data_record(found, data) | {"unlabelled": len(extra)},
+    }
+    with run.locked():
+        run.check_same(record)
+        if run.finished:
+            say(f"{run} is already finished.")
+            return
+        write_beginning(run, record, card, found.dataset)
+        train, val, test = (found.dataset.splits[name] for name in ("train", "val", "test"))
+        say(f"Pictures: {len(train)} to train on, {len(val)} to choose by, {len(test)} for the final figure.")
+        train = with_unlabelled(train, list(extra.values()), classifier)
+        judge = Judge(network, found.dataset, card, goal, run.search)
+        teacher = Teacher(network, train, recipe, seed, find_devices().precision)
+        search = Search(teacher, judge, goal, run.search)
+        best = search.best()
+
+        say("Scoring and timing the result.")
+        smaller = search.network_of(best)
+        record["settings"] |= {"network": smaller.spec.to_dict(), "total_steps": best.steps}
+        record["compression"] = _verdict(best, search, judge, goal, found.dataset.splits["test"])
+        card, product = replace(card, resize=smaller.rule), smaller.build()
+        save_model(product, run.path / RUN_MODEL, card)
+        run.write_history(history := Run(run.search / best.name).history)
+        write_ending(run, record, product, card, found.dataset, history, epoch=len(history))
+        shutil.rmtree(run.search)
+
+
+def _recipe_for(model: Any) -> tuple[Recipe, int]:
+    """Fine-tuning, with the augmentation that the model's run found safe, and the seed of its split."""
+    recipe = RECIPES["finetune"].override(
+        name="compress",
+        learning_rate=0.025,
+        mixup=0.5,
+        label_smoothing=0.0,
+        early_share=0.0,
+        flip=False,
+        trained_stages=None,
+    )
+    if not (isinstance(model, str | os.PathLike) and Path(model, RUN_RECORD).is_file()):
+        return recipe.override(val_share=0.0), 0
+    settings = Run(Path(model)).record["settings"]
+    inherited = {name: settings["recipe"][name] for name in ("augment", "flip", "val_share", "balance")}
+    return recipe.override(**inherited), settings["seed"]
+
+
+def _digest(network: Network) -> str:
+    return digest("".join(digest(value) for values in network.arrays.values() for value in values).encode())
+
+
+def _verdict(best: Trial, search: Search, judge: Judge, goal: Goal, test: Any) -> dict[str, Any]:
+    """The first and only look at the `test` pictures."""
+    file = judge.file(best.name)
+    measures = judge.measure(file, 3 * ROUNDS)
+    original = Classifier(search.teacher.network.build()).probabilities(iter(test.sources))
+    before, after = (one.argmax(1) == test.labels for one in (original, judge.answers(file, test)))
+    loss = 100 * float(np.mean(before) - np.mean(after))
+    return {
+        "chosen": best.name,
+        **asdict(measures),
+        "top1": float(after.mean()),
+        "top1_interval": accuracy_interval(after),
+        "loss": loss,
+        "loss_interval": loss_interval(before, after),
+        "images": len(test),
+        "original": {
+            "top1": float(before.mean()),
+            "latency_ms": measures.latency_ms * measures.speedup,
+            "bytes": judge.original.stat().st_size,
+        },
+        "missed": goal.misses(measures, loss),
+        "trials": [asdict(trial) for trial in search.trials],
+    }

@@ -1,0 +1,83 @@
+"""Judge a network by its int8 file in the target runtime, which is what the user will ship."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_resnet import export
+from keras_resnet.card import Card
+from keras_resnet.compression.goal import Goal, Measures
+from keras_resnet.compression.network import Network
+from keras_resnet.data.splits import Dataset, Split
+from keras_resnet.export.options import FEWEST_PICTURES
+from keras_resnet.inference.benchmark import time_calls
+from keras_resnet.inference.classifier import Classifier
+from keras_resnet.inference.heads import noise
+from keras_resnet.inference.runtimes import Runtime, open_runtime
+from keras_resnet.progress import hushed
+from keras_resnet.training.fitting import scores_of
+
+ROUNDS = 8
+ROUND_SECONDS = 0.1
+
+
+class Judge:
+    def __init__(self, original: Network, data: Dataset, card: Card, goal: Goal, folder: Path) -> None:
+        self._original, self._data, self._card, self._goal, self._folder = original, data, card, goal, folder
+
+    def file(self, name: str) -> Path:
+        return self._folder / f"{name}.{self._goal.format}"
+
+    def write(self, network: Network, name: str, rough: bool = False) -> Path:
+        """As `export --int8` first tries it. A `rough` file is as fast and quicker to make, but inexact."""
+        write = export.to_onnx if self._goal.format == "onnx" else export.to_tflite
+        pictures = Dataset(self._data.classes, {name: self._data.splits[name] for name in ("train", "val")})
+        few = {"calibration_pictures": FEWEST_PICTURES} if rough else {}
+        with hushed():
+            write(
+                network.build(),
+                self.file(name),
+                int8=pictures,
+                labels=self._card.labels,
+                check_pictures=FEWEST_PICTURES,
+                min_accuracy_kept=0,
+                min_agreement=0,
+                **few,
+            )
+        return self.file(name)
+
+    @cached_property
+    def original(self) -> Path:
+        return (
+            self.file("original")
+            if self.file("original").exists()
+            else self.write(self._original, "original")
+        )
+
+    def measure(self, file: Path, rounds: int = ROUNDS) -> Measures:
+        runtimes = [open_runtime(one, self._goal.threads) for one in (self.original, file)]
+        turns = [list(_milliseconds(runtimes)) for _ in range(rounds)]
+        # Other work on the machine only ever adds time.
+        original, own = np.percentile(turns, 25, axis=0).tolist()
+        return Measures(own, original / own, file.stat().st_size)
+
+    def scores(self, file: Path) -> dict[str, Any]:
+        """On the pictures to choose by."""
+        val = self._data.splits["val"]
+        answers = self.answers(file, val)
+        # TFLite's probabilities come in 256ths, so a floor keeps one rounded to zero from deciding.
+        scores = scores_of(np.maximum(answers, 1 / 512), val.labels)
+        return {"top1": scores["accuracy"], "cross_entropy": scores["loss"]}
+
+    def answers(self, file: Path, pictures: Split) -> np.ndarray:
+        return Classifier(file).probabilities(iter(pictures.sources))
+
+
+def _milliseconds(runtimes: Iterable[Runtime]) -> Iterable[float]:
+    for runtime in runtimes:
+        assert runtime.size
+        image = noise((1, *runtime.size, 3))
+        yield 1000 * float(np.median(time_calls(lambda: runtime(image), ROUND_SECONDS)))  # noqa: B023

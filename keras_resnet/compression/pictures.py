@@ -1,0 +1,72 @@
+"""Pictures to train on, others to choose by (`val`), and others again for the final figure (`test`)."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from keras_resnet.card import Card
+from keras_resnet.data.datasets import Data, open_dataset
+from keras_resnet.data.folders import find_pictures
+from keras_resnet.data.images import UnreadablePicture
+from keras_resnet.data.parallel import ordered_map
+from keras_resnet.data.splits import Dataset, Split, digest, stratified
+from keras_resnet.data.survey import Survey, survey
+from keras_resnet.errors import InputError
+from keras_resnet.export.options import FEWEST_PICTURES
+from keras_resnet.inference.classifier import Classifier
+from keras_resnet.inference.matching import match_labels
+from keras_resnet.progress import say, track
+
+
+def three_parts(data: Data, card: Card, val_share: float, seed: int) -> Survey:
+    """Under the model's labels. With its run's share and seed, `val` is again the one that it never saw."""
+    found = survey(open_dataset(data, card), val_share, seed)
+    splits = {
+        name: replace(split, labels=match_labels(split.labels, found.dataset.classes, card))
+        for name, split in found.dataset.splits.items()
+    }
+    if lacking := len(card.labels) - len(np.unique(splits["train"].labels)):
+        raise InputError(
+            f"the data has no pictures of {lacking} of the model's {len(card.labels)} classes, which the "
+            "smaller model would forget; train a model on these classes, and compress that"
+        )
+    if len(splits) == 2:
+        held_out = splits.pop("val", None) or splits.pop("test")
+        marked = stratified(held_out.labels, np.array(_digests(held_out.sources)), 0.5, seed)
+        splits |= {
+            "val": held_out.take(np.flatnonzero(~marked)),
+            "test": held_out.take(np.flatnonzero(marked)),
+        }
+    counts = [len(splits.get(name) or ()) for name in ("train", "val", "test")]
+    if min(counts) < FEWEST_PICTURES:
+        raise InputError(
+            "too few pictures to compress with: {} to train on, {} to choose by and {} for the final figure; "
+            "each needs at least {}, and better hundreds".format(*counts, FEWEST_PICTURES)
+        )
+    return replace(found, dataset=Dataset(card.labels, splits))
+
+
+def find_unlabelled(folder: Any, dataset: Dataset, most: int, seed: int) -> dict[str, Any]:
+    """Up to `most` files by their digests, without copies of the data's pictures, held-out ones above all."""
+    if not (files := find_pictures(folder)):
+        raise InputError(f"{folder} holds no pictures; give a folder with some, or leave it out")
+    files = [files[index] for index in np.random.default_rng(seed).permutation(len(files))[:most]]
+    known = {one for split in dataset.splits.values() for one in _digests(split.sources)}
+    return {one: file for one, file in zip(_digests(files), files, strict=True) if one not in known}
+
+
+def with_unlabelled(train: Split, files: list[Any], teacher: Classifier) -> Split:
+    """`train`, and the readable files under the teacher's labels."""
+    sources, labels = list(train.sources), train.labels.tolist()
+    for file, result in zip(files, track(teacher.stream(files), "Labelling", len(files)), strict=True):
+        if isinstance(result, UnreadablePicture):
+            say(f"Left out: {result}")
+        else:
+            sources.append(file)
+            labels.append(int(result.argmax()))
+    return Split(sources, np.array(labels), [*train.names, *map(str, sources[len(train) :])])
+
+
+def _digests(sources: Any) -> list[str]:
+    return list(ordered_map(digest, sources))

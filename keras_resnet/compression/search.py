@@ -1,0 +1,178 @@
+"""Try a few shapes that meet the goal briefly, then train the best one in full. Every step resumes."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_resnet.card import Card, save_model
+from keras_resnet.compression.distil import distil
+from keras_resnet.compression.goal import Goal, Measures
+from keras_resnet.compression.judge import Judge
+from keras_resnet.compression.lessons import Teacher
+from keras_resnet.compression.network import Network, read_network
+from keras_resnet.compression.shapes import CUTS, sizes_for
+from keras_resnet.compression.students import Student, parents_for
+from keras_resnet.files import write_json
+from keras_resnet.inference.sources import RUN_MODEL, load_keras
+from keras_resnet.progress import say
+from keras_resnet.training.run import Run
+
+MARGIN = 1.15  # on the latency, so that the target also holds in the user's own, noisy timing
+SHRINK = 4  # unless a size is given, a speed-up of 2 or more also makes the file this many times smaller
+CANDIDATES = 2  # from each parent
+TRIAL_STEPS = 60
+RUNGS = 4  # speed-ups to try where only the accuracy is given
+
+
+@dataclass(frozen=True)
+class Trial(Measures):
+    """Its scores are of the int8 file, on the pictures to choose by."""
+
+    name: str
+    description: str
+    steps: int
+    top1: float
+    cross_entropy: float
+
+
+class Search:
+    def __init__(self, teacher: Teacher, judge: Judge, goal: Goal, folder: Path) -> None:
+        self.teacher, self.judge, self.goal, self.folder = teacher, judge, goal, folder
+        self._file = folder / "state.json"
+        self._state = json.loads(self._file.read_bytes()) if self._file.exists() else {"seconds": 0.0}
+        self._began = time.monotonic() - self._state["seconds"]
+        self._parents = parents_for(teacher.network)
+        self.trials: list[Trial] = []
+        self.original = self._trial(
+            "original", lambda: self._judged("original", "the original", 0, judge.original)
+        )
+
+    def best(self) -> Trial:
+        if not self.goal.only_accuracy:
+            return self._best_for(self.goal, share=1)
+        # Double the speed-up until the accuracy gives way, then bisect.
+        holds, fails, results = 1.0, math.inf, []
+        for rung in range(RUNGS):
+            speedup = max(2 * holds, 4) if fails == math.inf else math.sqrt(holds * fails)
+            results.append(self._best_for(replace(self.goal, speedup=speedup), 1 / (RUNGS - rung)))
+            holds, fails = (speedup, fails) if self._keeps_accuracy(results[-1]) else (holds, speedup)
+        kept = list(filter(self._keeps_accuracy, results))
+        return max(kept, key=lambda one: one.speedup) if kept else max(results, key=lambda one: one.top1)
+
+    def network_of(self, trial: Trial) -> Network:
+        model, card = load_keras(self.folder / trial.name)
+        return read_network(model, card.resize if card else None)
+
+    def _keeps_accuracy(self, trial: Trial) -> bool:
+        return not self.goal.misses(trial, 100 * (self.original.top1 - trial.top1))
+
+    def _best_for(self, goal: Goal, share: float) -> Trial:
+        """It may take `share` of the time that is left."""
+        deadline = self._seconds + share * (60 * (goal.minutes or math.inf) - self._seconds)
+        halfway, key = (self._seconds + deadline) / 2, f"choice for {goal.speedup}"
+        tried: dict[str, tuple[Student, Trial]] = {}
+        for student in self._candidates(goal):
+            tried[student.name] = student, self._taught(student, min(TRIAL_STEPS, self.teacher.steps))
+            if len(tried) == self._state[key]["tried"] if key in self._state else self._seconds > halfway:
+                break
+
+        def choose() -> dict[str, Any]:
+            # On a few hundred pictures, cross-entropy tells students apart far better than accuracy does.
+            student, trial = min(tried.values(), key=lambda pair: pair[1].cross_entropy)
+            steps = self.teacher.steps
+            if goal.minutes:
+                pace = Run(self.folder / trial.name).history[-1]["seconds"] / trial.steps
+                steps = int(np.clip(0.85 * (deadline - self._seconds) / pace, trial.steps, 20 * steps))
+            return {"student": student.name, "steps": steps, "tried": len(tried)}
+
+        choice = self._remembered(key, choose)
+        return self._taught(tried[choice["student"]][0], choice["steps"])
+
+    def _candidates(self, goal: Goal) -> Iterator[Student]:
+        """Each parent's gentlest cuts that meet the goal; failing that, the smallest network there is."""
+        shrinks = not goal.size_mb and max(1 / goal.time_to_spare(self.original), 1) >= 2
+        small = replace(goal, size_mb=self.original.bytes / SHRINK / 1e6) if shrinks else goal
+        for aim in dict.fromkeys((small, goal)):
+            found = None
+            for rank, parent in enumerate(self._parents):
+                fitting = (self._sized(Student(parent, cut), aim) for cut in CUTS)
+                for found in islice(filter(None, fitting), 1 if rank else CANDIDATES):
+                    yield found
+            if found:
+                return
+        least = Student(self._parents[0], CUTS[-1])
+        yield replace(least, size=sizes_for(least.spec, self.teacher.network.rule.size)[-1])
+
+    def _sized(self, student: Student, goal: Goal) -> Student | None:
+        """At the largest picture size that meets the goal. Arithmetic suggests sizes, and timing decides."""
+        original = self.teacher.network
+        if goal.size_mb and student.parameters > goal.size_mb * 1e6:
+            return None
+        sizes = sizes_for(student.spec, original.rule.size)
+        # Under half the size, a harsher cut usually does better, as long as there is one.
+        sizes = [size for size in sizes if student.cut in CUTS[-3:] or 2.5 * size[0] > sizes[0][0]]
+        options = [replace(student, size=size) for size in sizes]
+        room = Student.whole(original).multiply_adds * goal.time_to_spare(self.original)
+        while options := [one for one in options if one.multiply_adds * MARGIN <= room]:
+            student = options.pop(0)
+            measures = Measures(**self._remembered(f"timing of {student.name}", lambda: self._timed(student)))  # noqa: B023
+            if goal.size_mb and measures.bytes > goal.size_mb * 1e6:
+                return None
+            if goal.time_to_spare(measures) >= MARGIN:
+                return student
+            room = student.multiply_adds * goal.time_to_spare(measures)
+        return None
+
+    def _timed(self, student: Student) -> dict[str, Any]:
+        measures = self.judge.measure(self.judge.write(student.blank(), "timed", rough=True))
+        say(f"Timed {student.description}: {measures.latency_ms:.2f} ms, {measures.speedup:.1f}×")
+        return asdict(measures)
+
+    def _taught(self, student: Student, steps: int) -> Trial:
+        name = f"{student.name}-{steps}"
+
+        def teach() -> Trial:
+            lessons = self.teacher.lessons(self.folder, self.goal.minutes)
+            say(f"Training {student.description} for {steps} steps.")
+            network = distil(
+                student.network(lessons), lessons, steps, self.folder / name, student.starts_whole
+            )
+            save_model(network.build(), self.folder / name / RUN_MODEL, Card((), network.rule))
+            return self._judged(name, student.description, steps, self.judge.write(network, name))
+
+        return self._trial(name, teach)
+
+    def _judged(self, name: str, description: str, steps: int, file: Path) -> Trial:
+        return Trial(
+            **asdict(self.judge.measure(file)),
+            **self.judge.scores(file),
+            name=name,
+            description=description,
+            steps=steps,
+        )
+
+    def _trial(self, name: str, make: Callable[[], Trial]) -> Trial:
+        trial = Trial(**self._remembered(f"trial of {name}", lambda: asdict(make())))
+        if trial not in self.trials:
+            self.trials.append(trial)
+            figures = f"{trial.latency_ms:.2f} ms, {trial.speedup:.1f}×, {trial.bytes / 1e6:.2f} MB"
+            say(f"Tried {trial.description}: top-1 {trial.top1:.1%}, {figures}")
+        return trial
+
+    def _remembered(self, key: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """Timings differ from run to run, so a resumed search must see the ones that it acted on."""
+        if key not in self._state:
+            self._state |= {key: work(), "seconds": self._seconds}
+            write_json(self._file, self._state)
+        return self._state[key]
+
+    @property
+    def _seconds(self) -> float:
+        return time.monotonic() - self._began

@@ -1,0 +1,107 @@
+"""A candidate, and how its first weights are cut from its parent's."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from keras_resnet.builders import ResNet, build, resize_rule_of
+from keras_resnet.compression.distil import FITTED_STEPS, with_fitted_head
+from keras_resnet.compression.importance import best_channels, importance
+from keras_resnet.compression.lessons import Lessons
+from keras_resnet.compression.network import Network, read_network
+from keras_resnet.compression.prune import keep_blocks, keep_channels
+from keras_resnet.compression.repair import lean_on_kept
+from keras_resnet.compression.shapes import CUTS, Cut, Size, cut_spec, cut_widths
+from keras_resnet.errors import KerasResNetError
+from keras_resnet.models.cost import cost
+from keras_resnet.models.family import FAMILY
+from keras_resnet.models.layers import HEAD
+from keras_resnet.models.spec import Spec
+from keras_resnet.progress import say
+
+SMALLEST_PRETRAINED = "resnet18"
+WEIGHED_STEPS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Parent:
+    name: str
+    network: Network
+
+
+def parents_for(teacher: Network) -> list[Parent]:
+    """The likeliest first. A small network that was pretrained whole beats a large one cut to its size."""
+    parents = [Parent("original", teacher)]
+    if teacher.spec.stem == "imagenet" and cost(teacher.spec)[1] > 1.5 * cost(FAMILY[SMALLEST_PRETRAINED])[1]:
+        try:
+            model = build(SMALLEST_PRETRAINED)
+        except KerasResNetError as error:
+            say(f"Going on without {SMALLEST_PRETRAINED} to start from: {error}")
+            return parents
+        small = read_network(model, resize_rule_of(model))
+        body = {name: values for name, values in small.arrays.items() if name != HEAD}
+        parents.insert(
+            0,
+            Parent(
+                SMALLEST_PRETRAINED, replace(small, arrays=body, rule=teacher.rule, classes=teacher.classes)
+            ),
+        )
+    return parents
+
+
+@dataclass(frozen=True, eq=False)
+class Student:
+    parent: Parent
+    cut: Cut
+    size: Size = (224, 224)
+
+    @classmethod
+    def whole(cls, network: Network) -> "Student":
+        return cls(Parent("original", network), CUTS[0], network.rule.size)
+
+    @cached_property
+    def spec(self) -> Spec:
+        return cut_spec(self.parent.network.spec, self.cut)
+
+    @property
+    def name(self) -> str:
+        return f"{self.parent.name}-{self.cut.name}-{min(self.size)}px"
+
+    @property
+    def description(self) -> str:
+        blocks = "-".join(map(str, self.spec.blocks))
+        return f"{self.parent.name}, {self.cut.name} ({blocks} blocks), {min(self.size)} px"
+
+    @property
+    def parameters(self) -> int:
+        return cost(self.spec, classes=self.parent.network.classes).parameters
+
+    @property
+    def multiply_adds(self) -> int:
+        return cost(self.spec, min(self.size), self.parent.network.classes).multiply_adds
+
+    @property
+    def starts_whole(self) -> bool:
+        """Whether the layers that find edges and textures are as they were, and so need no training."""
+        spec, parent = self.spec, self.parent.network.spec
+        uncut = self.cut.early == self.cut.streams == 1 and spec.blocks[0] == parent.blocks[0]
+        return uncut and spec.stem == "imagenet" and len(spec.blocks) > 2
+
+    def blank(self) -> Network:
+        """With random weights, which take as long to run."""
+        model = ResNet(
+            self.spec, weights=None, input_shape=(*self.size, 3), classes=self.parent.network.classes
+        )
+        return Network.of(model, self.spec, replace(self.parent.network.rule, size=self.size))
+
+    def network(self, lessons: Lessons) -> Network:
+        parent = self.parent.network
+        network = keep_blocks(parent.at_size(self.size), self.spec.blocks)
+        if not (widths := cut_widths(network.spec, self.cut)):
+            return network
+        network, _ = with_fitted_head(network, lessons)
+        batches = [lessons.batch(FITTED_STEPS + step, self.size) for step in range(WEIGHED_STEPS)]
+        scores = importance(network, [(images, targets) for images, _, targets in batches], lessons.dtype)
+        kept = best_channels(network, scores, widths)
+        return keep_channels(
+            lean_on_kept(network, kept, [batch[0] for batch in batches], lessons.dtype), kept
+        )

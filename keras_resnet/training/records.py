@@ -1,0 +1,60 @@
+"""What goes into a run folder at the beginning and at the end, whichever command makes it."""
+
+import os
+from typing import Any
+
+from keras_resnet.card import LABELS_FILE, Card, labels_text
+from keras_resnet.data.datasets import Data, Dataset
+from keras_resnet.data.survey import Survey
+from keras_resnet.files import write_json, write_text
+from keras_resnet.inference.classifier import Classifier
+from keras_resnet.inference.runtimes import KerasRuntime
+from keras_resnet.progress import track
+from keras_resnet.training.run import History, Run
+
+
+def data_record(found: Survey, data: Data) -> dict[str, Any]:
+    return {
+        "source": os.fspath(data) if isinstance(data, str | os.PathLike) else "arrays",
+        "classes": found.dataset.classes,
+        "pictures": {name: len(split) for name, split in found.dataset.splits.items()},
+        "unreadable_count": len(found.unreadable),
+        "unreadable": found.unreadable,
+        "in_two_splits": found.in_two_splits,
+        "fingerprint": found.fingerprint,
+    }
+
+
+def write_beginning(run: Run, record: dict[str, Any], card: Card, data: Dataset) -> None:
+    run.write_record(record)
+    write_text(run.path / LABELS_FILE, labels_text(card))
+    write_json(run.path / "split.json", {name: list(split.names) for name, split in data.splits.items()})
+
+
+def write_ending(
+    run: Run, record: dict[str, Any], model: Any, card: Card, data: Dataset, history: History, epoch: int
+) -> None:
+    """Score the run's model, and write the report and the result."""
+    from keras_resnet.training.kernels import use_fast_kernels
+    from keras_resnet.training.report import write_report
+
+    use_fast_kernels(model)
+    name, crops = data.scored_split, record["settings"]["recipe"]["test_crops"]
+    split = data.splits[name]
+    scored = Classifier(KerasRuntime(model, card)).probabilities(
+        track(split.sources, "Scoring", len(split)), crops
+    )
+    record["result"] = {
+        "top1": float((scored.argmax(1) == split.labels).mean()),
+        "images": len(split),
+        "split": name,
+        "crops": crops,
+        "epoch": epoch,
+        "split_chose_the_epoch": name == "val" and len(history) > 1,
+    }
+    report = run.path / "report.html"
+    write_report(
+        report, model=model, card=card, split=split, probabilities=scored, history=history, record=record
+    )
+    run.write_record(record)  # last, because a record with a result marks the run as finished
+    run.checkpoint.unlink(missing_ok=True)

@@ -1,0 +1,169 @@
+"""The whole job, on a network that is large enough to time and a task that is easy to learn."""
+
+import json
+import shutil
+
+import keras
+import numpy as np
+import pytest
+
+import keras_resnet
+from keras_resnet import InputError, Run, Spec, TargetMissed
+from keras_resnet.compression import search
+from keras_resnet.compression.goal import Goal, Measures
+from keras_resnet.compression.intervals import accuracy_interval, loss_interval
+from keras_resnet.compression.judge import Judge
+from keras_resnet.compression.lessons import Teacher
+from keras_resnet.compression.pictures import find_unlabelled, three_parts
+from keras_resnet.training.keeper import Keeper
+
+CLASSES = ("<b>moss", "rust", "sky")
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory, make_photos):
+    counts = {f"{split}/{name}": n for split, n in (("train", 12), ("val", 8)) for name in CLASSES}
+    return make_photos(tmp_path_factory.mktemp("photos"), counts)
+
+
+@pytest.fixture(scope="module")
+def original(photos, tmp_path_factory):
+    spec, out = Spec((1, 1), (16, 64), stem="cifar"), tmp_path_factory.mktemp("original")
+    settings = {"steps": 60, "batch_size": 12, "min_epoch_steps": 60, "learning_rate": 0.02}
+    return keras_resnet.train(photos, spec, out, weights=None, recipe="tricks", **settings)
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """One short candidate, and a latency that follows the file's size, so that no test depends on a clock."""
+
+    def measure(judge, file, rounds=0):
+        size = file.stat().st_size
+        return Measures(size / 1e5, judge.original.stat().st_size / size, size)
+
+    monkeypatch.setattr(Judge, "measure", measure)
+    monkeypatch.setattr(search, "CANDIDATES", 1)
+    monkeypatch.setattr(Teacher, "steps", search.TRIAL_STEPS)
+
+
+def test_the_command_leaves_an_ordinary_smaller_run(cli, original, photos, tmp_path):
+    out = tmp_path / "small"
+    done = cli("compress", original, photos, "--size-mb", 0.035, "--minutes", 0.1, "--out", out)
+    assert "95% interval" in done.stdout and "Tried" in done.stderr
+    run = Run(out)
+    result = run.record["compression"]
+    assert result["bytes"] <= 35_000 < result["original"]["bytes"]
+    assert result["top1"] == result["original"]["top1"] == 1
+    assert not run.search.exists()
+    assert all(type(layer).__module__.startswith("keras.") for layer in run.load_model().layers)
+    assert "Accuracy against latency" in (page := (out / "report.html").read_text()) and "<b>moss" not in page
+
+    parts = json.loads((out / "split.json").read_text())
+    assert len({name for names in parts.values() for name in names}) == sum(map(len, parts.values())) == 60
+    assert result["images"] == len(parts["test"]) == 12
+
+    exported = keras_resnet.export.to_onnx(run, tmp_path / "small.onnx", int8=photos)
+    assert exported.bytes == pytest.approx(result["bytes"], rel=0.01)
+    assert keras_resnet.evaluate(tmp_path / "small.onnx", photos).top1 == 1
+    tuned = keras_resnet.train(photos, run, tmp_path / "tuned", recipe="probe")
+    assert tuned.record["settings"]["network"] == run.record["settings"]["network"]
+    with pytest.raises(InputError, match="holds a run of `compress`"):
+        keras_resnet.train(photos, run, out)
+
+
+def test_a_stopped_search_resumes_and_a_missed_target_keeps_the_best(
+    original, photos, tmp_path, quick, monkeypatch
+):
+    def compress(**changes):
+        return keras_resnet.compress(
+            original, photos, tmp_path, **{"speedup": 1e6, "format": "tflite"} | changes
+        )
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Keeper, "on_train_end", stop)
+        compress()
+    with pytest.raises(InputError, match=r"speedup was 1000000.0, is 2"):
+        compress(speedup=2)
+    with pytest.raises(InputError, match="has no model yet"):
+        keras_resnet.train(photos, tmp_path, tmp_path / "other")
+
+    monkeypatch.setattr(Teacher, "_features", None)  # neither of these may be done again
+    monkeypatch.setattr(keras.Model, "fit", None)
+    for _ in range(2):
+        with pytest.raises(TargetMissed, match=r"as fast, not 1e\+06×") as raised:
+            compress()
+    assert raised.value.run.load_model().count_params() < original.load_model().count_params() / 10
+    assert "The target was not met" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("limit", "found"), [(5, 4.76), (7, 6.73), (100, 32), (1.1, 1.19)])
+def test_an_accuracy_alone_asks_for_the_fastest_model_within_it(limit, found):
+    def trial(speedup):
+        return search.Trial(1 / speedup, speedup, 0, "", "", 0, 0.9 - max(speedup - limit, 0) / 5, 0)
+
+    searching = object.__new__(search.Search)
+    searching.goal, searching.original = Goal(max_loss=1), trial(1)
+    searching._best_for = lambda goal, share: trial(goal.speedup)
+    assert searching.best().speedup == pytest.approx(found, abs=0.01)
+
+
+def test_unlabelled_pictures_never_include_held_out_ones(photos, make_photos, tmp_path):
+    make_photos(tmp_path, {"new": 3})
+    shutil.copytree(photos / "val" / "sky", tmp_path / "copies")
+    found = find_unlabelled(tmp_path, keras_resnet.open_dataset(photos), 100, 0)
+    assert sorted(found.values()) == sorted((tmp_path / "new").iterdir())
+
+
+def test_a_folder_without_splits_keeps_the_parts_that_the_model_was_trained_with(make_photos, tmp_path):
+    photos = make_photos(tmp_path / "photos", dict.fromkeys(CLASSES, 50), side=8)
+    settings = {"weights": None, "recipe": "tricks", "steps": 1, "val_share": 0.1, "seed": 3}
+    run = keras_resnet.train(photos, Spec((1,), (4,), stem="cifar"), tmp_path / "run", **settings)
+    parts = three_parts(photos, keras_resnet.Classifier(run).card, 0.1, 3).dataset.splits
+    assert {name: list(part.names) for name, part in parts.items()} == json.loads(
+        (run.path / "split.json").read_text()
+    )
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({}, "give a target"),
+        ({"speedup": 1}, "above 1"),
+        ({"latency_ms": float("nan")}, "above 0"),
+        ({"max_loss": -1}, "from 0"),
+        ({"speedup": 2, "format": "savedmodel"}, "not one of"),
+        ({"speedup": 2, "unlabelled": "nowhere"}, "does not exist"),
+    ],
+)
+def test_bad_requests_are_refused_and_write_nothing(asked, message, original, photos, tmp_path):
+    with pytest.raises(InputError, match=message):
+        keras_resnet.compress(original, photos, tmp_path / "out", **asked)
+    assert not (tmp_path / "out").exists()
+
+
+def test_what_cannot_be_compressed_is_refused_with_the_reason(original, photos, make_photos, tmp_path):
+    (tmp_path / "model.onnx").touch()
+    two = make_photos(tmp_path / "two", {"rust": 60, "sky": 60})
+    few = make_photos(tmp_path / "few", dict.fromkeys(CLASSES, 10))
+    for model, data, out, reason in [
+        (tmp_path / "model.onnx", photos, tmp_path / "out", "an exported file cannot be trained"),
+        (original, two, tmp_path / "out", "no pictures of 1 of the model's 3 classes"),
+        (original, few, tmp_path / "out", "too few pictures"),
+        (original, photos, original, "holds a run of `train`"),
+    ]:
+        with pytest.raises(InputError, match=reason):
+            keras_resnet.compress(model, data, out, speedup=2)
+
+
+def test_the_intervals_cover_the_truth_95_times_in_100():
+    # Newcombe (1998) gives Wilson's interval for 81 of 263.
+    assert accuracy_interval(np.arange(263) < 81) == pytest.approx([0.2553, 0.3662], abs=1e-4)
+    random, covered = np.random.default_rng(0), []
+    for _ in range(1000):
+        kinds = random.choice(4, 300, p=[0.85, 0.06, 0.03, 0.06])  # both right, lost, gained, both wrong
+        low, high = loss_interval(kinds <= 1, (kinds == 0) | (kinds == 2))
+        covered.append(low <= 3 <= high)
+    assert 0.93 < np.mean(covered) < 0.975
