@@ -18,7 +18,7 @@ from keras_resnet.compression.network import Network, read_network
 from keras_resnet.compression.pictures import find_unlabelled, three_parts, with_unlabelled
 from keras_resnet.compression.search import Search, Trial
 from keras_resnet.data.datasets import Data, open_dataset
-from keras_resnet.data.splits import digest
+from keras_resnet.data.splits import Split, digest
 from keras_resnet.errors import InputError
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.runtimes import KerasRuntime
@@ -67,10 +67,11 @@ def carry_out(model: Any, data: Data, run: Run, goal: Goal, unlabelled: Any, see
         say("Scoring and timing the result.")
         smaller = search.network_of(best)
         record["settings"] |= {"network": smaller.spec.to_dict(), "total_steps": best.steps}
-        record["compression"] = _verdict(best, search, judge, goal, found.dataset.splits["test"])
+        record["compression"] = _verdict(best, search, judge, goal, test)
         card, product = replace(card, resize=smaller.rule), smaller.build()
         save_model(product, run.path / RUN_MODEL, card)
-        run.write_history(history := Run(run.search / best.name).history)
+        history = Run(run.search / best.name).history if best.steps else []
+        run.write_history(history)
         write_ending(run, record, product, card, found.dataset, history, epoch=len(history))
         shutil.rmtree(run.search)
 
@@ -97,7 +98,7 @@ def _digest(network: Network) -> str:
     return digest("".join(digest(value) for values in network.arrays.values() for value in values).encode())
 
 
-def _verdict(best: Trial, search: Search, judge: Judge, goal: Goal, test: Any) -> dict[str, Any]:
+def _verdict(best: Trial, search: Search, judge: Judge, goal: Goal, test: Split) -> dict[str, Any]:
     """The first and only look at the `test` pictures."""
     file = judge.file(best.name)
     measures = judge.measure(file, 3 * ROUNDS)

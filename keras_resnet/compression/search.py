@@ -55,9 +55,15 @@ class Search:
         )
 
     def best(self) -> Trial:
-        if not self.goal.only_accuracy:
-            return self._best_for(self.goal, share=1)
-        # Double the speed-up until the accuracy gives way, then bisect.
+        if self.goal.only_accuracy:
+            return self._fastest_that_keeps_accuracy()
+        if not self.goal.misses(self.original):
+            say("The original meets the target as it is.")
+            return self.original
+        return self._best_for(self.goal, share=1)
+
+    def _fastest_that_keeps_accuracy(self) -> Trial:
+        """Double the speed-up until the accuracy gives way, then bisect."""
         holds, fails, results = 1.0, math.inf, []
         for rung in range(RUNGS):
             speedup = max(2 * holds, 4) if fails == math.inf else math.sqrt(holds * fails)
@@ -67,6 +73,8 @@ class Search:
         return max(kept, key=lambda one: one.speedup) if kept else max(results, key=lambda one: one.top1)
 
     def network_of(self, trial: Trial) -> Network:
+        if trial is self.original:
+            return self.teacher.network
         model, card = load_keras(self.folder / trial.name)
         return read_network(model, card.resize if card else None)
 

@@ -99,6 +99,13 @@ def test_a_stopped_search_resumes_and_a_missed_target_keeps_the_best(
     assert "The target was not met" in (tmp_path / "report.html").read_text()
 
 
+def test_a_model_that_meets_the_target_is_kept_as_it_is(original, photos, make_photos, tmp_path, quick):
+    extra = make_photos(tmp_path / "extra", {"loose": 4})
+    run = keras_resnet.compress(original, photos, tmp_path / "out", size_mb=10, unlabelled=extra)
+    assert run.record["data"]["unlabelled"] == 4
+    np.testing.assert_equal(run.load_model().get_weights(), original.load_model().get_weights())
+
+
 @pytest.mark.parametrize(("limit", "found"), [(5, 4.76), (7, 6.73), (100, 32), (1.1, 1.19)])
 def test_an_accuracy_alone_asks_for_the_fastest_model_within_it(limit, found):
     def trial(speedup):
