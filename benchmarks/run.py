@@ -14,7 +14,7 @@ import sys
 import venv
 from pathlib import Path
 
-import compression
+import compressing
 import inference
 import training
 from harness import THREADS, Contestant, worker
@@ -25,7 +25,7 @@ PARTS = {
     for part in (
         *(training.finetune, training.steps, training.pipeline),
         *(inference.folder, inference.int8, inference.tflite, inference.start, inference.build),
-        *(inference.export, compression.compress, training.gpu),
+        *(inference.export, compressing.compress, training.gpu),
     )
 }
 

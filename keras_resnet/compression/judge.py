@@ -35,7 +35,7 @@ class Judge:
         """As `export --int8` first tries it. A `rough` file is as fast and quicker to make, but inexact."""
         write = export.to_onnx if self._goal.format == "onnx" else export.to_tflite
         pictures = Dataset(self._data.classes, {name: self._data.splits[name] for name in ("train", "val")})
-        few = {"calibration_pictures": FEWEST_PICTURES} if rough else {}
+        few: dict[str, Any] = {"calibration_pictures": FEWEST_PICTURES} if rough else {}
         with hushed():
             write(
                 network.build(),

@@ -46,8 +46,8 @@ class Search:
     def __init__(self, teacher: Teacher, judge: Judge, goal: Goal, folder: Path) -> None:
         self.teacher, self.judge, self.goal, self.folder = teacher, judge, goal, folder
         self._file = folder / "state.json"
-        self._state = json.loads(self._file.read_bytes()) if self._file.exists() else {"seconds": 0.0}
-        self._began = time.monotonic() - self._state["seconds"]
+        self._state: dict[str, Any] = json.loads(self._file.read_bytes()) if self._file.exists() else {}
+        self._began = time.monotonic() - self._state.get("seconds", 0)
         self._parents = parents_for(teacher.network)
         self.trials: list[Trial] = []
         self.original = self._trial(

@@ -1,5 +1,6 @@
 """A copy of a Keras model in float32, or for another picture size. The original is left alone."""
 
+from functools import partial
 from typing import Any
 
 import keras
@@ -11,11 +12,11 @@ _NARROW = ("float16", "bfloat16", "mixed_float16", "mixed_bfloat16")
 
 
 def in_float32_at(model: keras.Model, size: tuple[int, int]) -> keras.Model:
-    """`model` itself, when it computes in float32 and takes pictures of this size."""
+    """`model` itself, when it computes in float32 with stock kernels and takes pictures of this size."""
     layers = list(model._flatten_layers())
     shapes = [tensor.shape[1:3] for tensor in getattr(model, "inputs", None) or []]
     resized = any(own not in (None, new) for shape in shapes for own, new in zip(shape, size, strict=True))
-    if not resized and not any(layer.compute_dtype in _NARROW for layer in layers):
+    if not resized and not any(layer.compute_dtype in _NARROW or _has_fast_kernel(layer) for layer in layers):
         return model
     config = _edited(keras.saving.serialize_keras_object(model), resized)
     custom = [*map(type, layers), *(layer.activation for layer in layers if hasattr(layer, "activation"))]
@@ -40,6 +41,12 @@ def in_float32_at(model: keras.Model, size: tuple[int, int]) -> keras.Model:
         if isinstance(layer, keras.layers.Normalization):
             layer.finalize_state()  # it computes with copies of its weights
     return copy
+
+
+def _has_fast_kernel(layer: keras.Layer) -> bool:
+    """`use_fast_kernels` sets these on the object, and they are not the operators that we fold."""
+    own = (value.func for value in vars(layer).values() if isinstance(value, partial))
+    return any(getattr(function, "__module__", "").startswith("keras_resnet.") for function in own)
 
 
 def _edited(config: Any, resized: bool) -> Any:

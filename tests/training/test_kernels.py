@@ -47,6 +47,14 @@ def test_fast_kernels_train_like_the_stock_ones_and_save_as_them(name, update, t
     np.testing.assert_allclose(loaded(IMAGES), fast(IMAGES), atol=1e-5)
 
 
+def test_a_model_with_fast_kernels_exports_like_the_stock_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(convolutions, "FEWEST_WEIGHTS", 1)
+    model = keras_resnet.ResNet(Spec((1, 1), (4, 8), stem="cifar"), input_shape=(7, 7, 3), classes=3)
+    stock = keras_resnet.export.to_onnx(model, tmp_path / "stock.onnx")
+    use_fast_kernels(model)
+    assert keras_resnet.export.to_onnx(model, tmp_path / "fast.onnx").operators == stock.operators
+
+
 PAIRS = st.tuples(st.integers(1, 3), st.integers(1, 3))
 
 

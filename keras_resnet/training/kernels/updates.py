@@ -8,7 +8,7 @@ import tensorflow as tf
 
 
 def fuse(model: keras.Model) -> None:
-    optimizer = getattr(model, "optimizer", None)
+    optimizer: Any = getattr(model, "optimizer", None)
     if type(optimizer) in (keras.optimizers.Adam, keras.optimizers.AdamW) and not optimizer.amsgrad:
         vars(optimizer)["update_step"] = partial(_adam, optimizer)
     elif type(optimizer) is keras.optimizers.SGD and optimizer.momentum:
