@@ -26,7 +26,7 @@ from keras_resnet.training.run import Run
 
 MARGIN = 1.15  # on the latency, so that the target also holds in the user's own, noisy timing
 SHRINK = 4  # unless a size is given, a speed-up of 2 or more also makes the file this many times smaller
-CANDIDATES = 2  # from each parent
+CANDIDATES = 2  # from the likeliest parent, and one from any other
 TRIAL_STEPS = 60
 RUNGS = 4  # speed-ups to try where only the accuracy is given
 
@@ -51,7 +51,8 @@ class Search:
         self._parents = parents_for(teacher.network)
         self.trials: list[Trial] = []
         self.original = self._trial(
-            "original", lambda: self._judged("original", "the original", 0, judge.original)
+            "original",
+            lambda: replace(self._judged("original", "the original", 0, judge.original), speedup=1.0),
         )
 
     def best(self) -> Trial:
@@ -105,7 +106,7 @@ class Search:
 
     def _candidates(self, goal: Goal) -> Iterator[Student]:
         """Each parent's gentlest cuts that meet the goal; failing that, the smallest network there is."""
-        shrinks = not goal.size_mb and max(1 / goal.time_to_spare(self.original), 1) >= 2
+        shrinks = not goal.size_mb and goal.time_to_spare(self.original) <= 1 / 2
         small = replace(goal, size_mb=self.original.bytes / SHRINK / 1e6) if shrinks else goal
         for aim in dict.fromkeys((small, goal)):
             found = None
@@ -124,7 +125,7 @@ class Search:
         if goal.size_mb and student.parameters > goal.size_mb * 1e6:
             return None
         sizes = sizes_for(student.spec, original.rule.size)
-        # Under half the size, a harsher cut usually does better, as long as there is one.
+        # Under two fifths of the size, a harsher cut usually does better, as long as there is one.
         sizes = [size for size in sizes if student.cut in CUTS[-3:] or 2.5 * size[0] > sizes[0][0]]
         options = [replace(student, size=size) for size in sizes]
         room = Student.whole(original).multiply_adds * goal.time_to_spare(self.original)

@@ -25,7 +25,8 @@ def values_of(variables: list[keras.Variable]) -> list[np.ndarray]:
     import jax
 
     # Each device holds a whole copy, and one request for all of them is much faster than one each.
-    return jax.device_get([variable.value.addressable_data(0) for variable in variables])
+    values = jax.device_get([variable.value.addressable_data(0) for variable in variables])
+    return [np.array(value) for value in values]  # on a CPU they are views of buffers that training reuses
 
 
 def snapshot(model: keras.Model) -> dict[str, np.ndarray]:
