@@ -46,11 +46,11 @@ def enter_the_peers_environment(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("imagenet", type=Path)
+    parser.add_argument("photos", type=Path, help="train/ and val/ folders of class folders")
+    parser.add_argument("imagenet", type=Path, help="pictures in folders named by WordNet id")
     parser.add_argument("--only", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
     parser.add_argument(
-        "--work", type=Path, default=PROJECT / "runs" / "benchmarks", help="kept for next time"
+        "--work", type=Path, default=PROJECT / "runs" / "benchmarks", help="for the peers, files and results"
     )
     parser.add_argument("--models", nargs="+", help="in place of each part's own")
     parser.add_argument("--size", type=int, default=224, help="for steps, pipeline, int8 and tflite")
@@ -60,6 +60,10 @@ def main() -> None:
     for folder in (options.photos / "train", options.photos / "val", options.imagenet):
         if not folder.is_dir():
             parser.error(f"{folder} is not a folder")
+    if options.rounds is not None and options.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    if options.work.is_file():
+        parser.error(f"--work needs a folder, and {options.work} is a file")
     options.work.mkdir(parents=True, exist_ok=True)
     enter_the_peers_environment(options.work / "peers")
 

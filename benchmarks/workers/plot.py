@@ -27,7 +27,7 @@ def draw_ratios(results, path):
         xscale="log", ylim=(len(closest), -1), xlabel="fastest peer's time ÷ ours; lines span the rounds"
     )
     axes.set_yticks(range(len(closest)), list(closest), size=8)
-    axes.xaxis.set(major_locator=LogLocator(2), major_formatter="{x:g}×", minor_formatter="")
+    axes.xaxis.set(major_locator=LogLocator(2, subs=(1, 1.5)), major_formatter="{x:g}×", minor_formatter="")
     axes.axvline(1, color="black", lw=0.8)
     axes.spines[["top", "right", "left"]].set_visible(False)
     figure.savefig(path, dpi=90)

@@ -43,7 +43,7 @@ class Goal:
 
     def __post_init__(self) -> None:
         if self.speedup is self.latency_ms is self.size_mb is self.max_loss is None:
-            raise InputError("give a target: a speed-up, a latency, a file size or the accuracy to give up")
+            raise InputError("give a target: --speedup, --latency-ms, --size-mb or --max-loss")
         for name, least in (("speedup", 1), ("latency_ms", 0), ("size_mb", 0), ("minutes", 0)):
             value = getattr(self, name)
             if value is not None and not (_is_number(value) and least < value < math.inf):

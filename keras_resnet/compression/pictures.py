@@ -22,15 +22,15 @@ from keras_resnet.progress import say, track
 def three_parts(data: Data, card: Card, val_share: float, seed: int) -> Survey:
     """Under the model's labels. With its run's share and seed, `val` is again the one that it never saw."""
     found = survey(open_dataset(data, card), val_share, seed)
-    splits = {
-        name: replace(split, labels=match_labels(split.labels, found.dataset.classes, card))
-        for name, split in found.dataset.splits.items()
-    }
-    if lacking := len(card.labels) - len(np.unique(splits["train"].labels)):
+    if (lacking := len(card.labels) - len(found.dataset.classes)) > 0:
         raise InputError(
             f"the data has no pictures of {lacking} of the model's {len(card.labels)} classes, which the "
             "smaller model would forget; train a model on these classes, and compress that"
         )
+    splits = {
+        name: replace(split, labels=match_labels(split.labels, found.dataset.classes, card))
+        for name, split in found.dataset.splits.items()
+    }
     if len(splits) == 2:
         held_out = splits.pop("val", None) or splits.pop("test")
         marked = stratified(held_out.labels, np.array(_digests(held_out.sources)), 0.5, seed)

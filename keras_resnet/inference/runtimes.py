@@ -28,7 +28,9 @@ def open_runtime(model: Any, threads: int | None = None, runtime: str | None = N
     kind, source = locate(model)
     if runtime:
         if kind != "onnx":
-            raise InputError("OpenVINO runs ONNX files; export the model, and give its .onnx file")
+            raise InputError(
+                "OpenVINO runs ONNX files; give an exported .onnx file, or use `predict` with its cache"
+            )
         return OpenVinoRuntime(source, threads or usable_cores())
     if kind == "onnx":
         return OnnxRuntime(source, threads or usable_cores())
