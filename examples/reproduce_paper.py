@@ -8,12 +8,13 @@ The same command resumes. Each network's history is copied to OUT, beside the fi
 
 import argparse
 import csv
-import shutil
+import io
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 import keras_resnet
+from keras_resnet.files import write_text
 
 FULL_SCHEDULE = keras_resnet.RECIPES["cifar"].steps
 PUBLISHED = {  # test error in %, from He et al. 2015 and, for v2, 2016
@@ -40,7 +41,19 @@ def train_all(options):
                 seed=options.seed,
                 **network,
             )
-            shutil.copy(run.path / "history.csv", options.out / f"{name}.csv")
+            copy_history(run, options.out / f"{name}.csv")
+
+
+def copy_history(run, file):
+    """It ends on the saved float32 model's score. Training may have scored in bfloat16."""
+    rows, result = run.history, run.record["result"]
+    if "val" not in run.record["data"]["pictures"]:  # then the last epoch was kept, and scored on test
+        rows[-1]["val_accuracy"] = result["top1"]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[-1]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    write_text(file, text.getvalue())
 
 
 def read_errors(file):

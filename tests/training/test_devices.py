@@ -29,6 +29,7 @@ keras_resnet.train(
     keras_resnet.Spec((1, 1), (4, 8), stem="cifar"),
     sys.argv[1],
     recipe="cifar", steps=4, batch_size=16, learning_rate=0.1, image_size=8, mixup=0.4, norm="sync",
+    precision="float32",  # in bfloat16, the order of a sum shows
 )
 """
 

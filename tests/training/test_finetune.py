@@ -9,7 +9,7 @@ def test_finetuning_learns_flowers_and_leaves_the_early_stages_alone(shared, tmp
     flowers = keras_resnet.open_dataset(shared / "data/flowers")
     few = {name: split.take(range(0, len(split), 5)) for name, split in flowers.splits.items()}
     data = keras_resnet.from_arrays({n: (s.sources, s.labels) for n, s in few.items()}, flowers.classes)
-    run = keras_resnet.train(data, "resnet18", tmp_path, epochs=3, image_size=128)
+    run = keras_resnet.train(data, "resnet18", tmp_path, epochs=3, image_size=128, precision="float32")
     assert [row["epoch"] for row in run.history] == [0, 1, 2, 3]
     assert run.record["result"]["top1"] == pytest.approx(
         max(r["val_accuracy"] for r in run.history), abs=1e-5
