@@ -8,13 +8,12 @@ The same command resumes. Each network's history is copied to OUT, beside the fi
 
 import argparse
 import csv
-import io
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 import keras_resnet
-from keras_resnet.files import write_text
+from keras_resnet.training.run import write_history
 
 FULL_SCHEDULE = keras_resnet.RECIPES["cifar"].steps
 PUBLISHED = {  # test error in %, from He et al. 2015 and, for v2, 2016
@@ -49,11 +48,7 @@ def copy_history(run, file):
     rows, result = run.history, run.record["result"]
     if "val" not in run.record["data"]["pictures"]:  # then the last epoch was kept, and scored on test
         rows[-1]["val_accuracy"] = result["top1"]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[-1]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    write_text(file, text.getvalue())
+    write_history(file, rows)
 
 
 def read_errors(file):

@@ -17,6 +17,7 @@ from keras_resnet.training.keeper import Keeper
 from keras_resnet.training.kernels import use_fast_kernels
 from keras_resnet.training.optimizers import compile_model
 from keras_resnet.training.plan import Plan
+from keras_resnet.training.probe import pooled_body
 from keras_resnet.training.run import Run
 
 HINT_WEIGHT = 6.0
@@ -41,9 +42,7 @@ class _Hint(keras.layers.Layer):
 
 def with_fitted_head(network: Network, lessons: Lessons) -> tuple[Network, list[np.ndarray]]:
     """The network with a head that is a regression on the teacher's logits, and the like for its hints."""
-    model = network.build(dtype=lessons.dtype)
-    body = keras.Model(model.input, model.get_layer(HEAD).input)
-    use_fast_kernels(body)
+    body = pooled_body(network.build(dtype=lessons.dtype))
     # After a cut the norms' stored statistics are stale, and training will use the batch's.
     see = tf.function(lambda images: body(tf.cast(images, tf.float32), training=True), autograph=False)
     steps = range(min(FITTED_STEPS, len(lessons.hints)))

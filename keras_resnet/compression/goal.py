@@ -42,7 +42,7 @@ class Goal:
     threads: int | None = None
 
     def __post_init__(self) -> None:
-        if self.speedup is self.latency_ms is self.size_mb is self.max_loss is None:
+        if self.only_accuracy and self.max_loss is None:
             raise InputError("give a target: --speedup, --latency-ms, --size-mb or --max-loss")
         for name, least in (("speedup", 1), ("latency_ms", 0), ("size_mb", 0), ("minutes", 0)):
             value = getattr(self, name)

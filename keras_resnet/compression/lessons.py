@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 from sklearn.decomposition import PCA
 
@@ -20,7 +19,7 @@ from keras_resnet.files import atomic
 from keras_resnet.inference.heads import softmax
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import say, track
-from keras_resnet.training.kernels import use_fast_kernels
+from keras_resnet.training.probe import pooled_body
 from keras_resnet.training.recipes import Recipe
 
 HINTS = 256  # principal components of the teacher's features, which say far more than a few scores do
@@ -90,9 +89,7 @@ class Teacher:
             min(size) >= 192 and views.augment != "none"
         ):  # a crop shows things larger, so it needs fewer pixels
             size = height * 5 // 7, width * 5 // 7
-        model = self.network.at_size(size).build(dtype=self.dtype)
-        body = keras.Model(model.input, model.get_layer(HEAD).input)
-        use_fast_kernels(body)
+        body = pooled_body(self.network.at_size(size).build(dtype=self.dtype))
         usual = max(self.steps // 3, min(views.steps_per_epoch, self.steps), FEWEST_LESSONS)
         count = min(5 * usual if minutes else usual, MOST_LESSONS)
         deadline, features = time.monotonic() + BUDGET_SHARE * 60 * (minutes or math.inf), []

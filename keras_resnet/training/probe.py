@@ -18,9 +18,15 @@ from keras_resnet.training.kernels import use_fast_kernels
 _BATCH = 16
 
 
-def pooled_features(model: keras.Model, split: Split, rule: ResizeRule) -> np.ndarray:
+def pooled_body(model: keras.Model) -> keras.Model:
+    """The model up to its head's input, with fast kernels."""
     body = keras.Model(model.input, model.get_layer(HEAD).input)
     use_fast_kernels(body)
+    return body
+
+
+def pooled_features(model: keras.Model, split: Split, rule: ResizeRule) -> np.ndarray:
+    body = pooled_body(model)
     features = np.empty((len(split), body.output.shape[-1]), np.float32)
     batches = track(load_batches(split.sources, rule, _BATCH), "Features", math.ceil(len(split) / _BATCH))
     for number, batch in enumerate(batches):

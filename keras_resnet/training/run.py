@@ -32,6 +32,14 @@ HISTORY_COLUMNS = (
 History = list[dict[str, float]]
 
 
+def write_history(file: Path, history: History) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, HISTORY_COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(history)
+    write_text(file, text.getvalue())
+
+
 @dataclass(frozen=True)
 class Run(os.PathLike[str]):
     """A run folder. It can be passed wherever a model is asked for."""
@@ -90,11 +98,7 @@ class Run(os.PathLike[str]):
         write_json(self.path / RUN_RECORD, {"format_version": FORMAT_VERSION, **record})
 
     def write_history(self, history: History) -> None:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, HISTORY_COLUMNS, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(history)
-        write_text(self.path / "history.csv", text.getvalue())
+        write_history(self.path / "history.csv", history)
 
     def check_usable(self) -> None:
         if self.path.exists() and not self.path.is_dir():
