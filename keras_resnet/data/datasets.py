@@ -15,8 +15,6 @@ from keras_resnet.data.tfds import read_tfds
 from keras_resnet.errors import InputError
 from keras_resnet.files import StrPath
 
-__all__ = ["Data", "Dataset", "Split", "from_arrays", "open_dataset"]
-
 Pair = tuple[Any, Any]  # pictures, labels
 Data = StrPath | Dataset | Pair | Mapping[str, Pair]
 

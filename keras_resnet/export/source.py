@@ -9,7 +9,6 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_resnet.builders import resize_rule_of
 from keras_resnet.card import Card, ResizeRule
 from keras_resnet.errors import InputError
 from keras_resnet.export.fold import fold
@@ -20,6 +19,7 @@ from keras_resnet.export.trace import trace
 from keras_resnet.inference.sources import load_keras
 from keras_resnet.progress import say
 from keras_resnet.text import one_line
+from keras_resnet.weights.cards import resize_rule_of
 
 PROBABILITIES = "probabilities"
 FEATURES = "features"

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras_resnet.data.datasets import Data, Dataset, open_dataset
+from keras_resnet.data.datasets import Data, open_dataset
 from keras_resnet.data.images import UnreadablePicture
+from keras_resnet.data.splits import Dataset
 from keras_resnet.errors import InputError
 from keras_resnet.inference.classifier import Classifier, check_crops, ranking
 from keras_resnet.inference.matching import match_labels
@@ -24,9 +25,8 @@ class Evaluation:
 def evaluate(model: Any, data: Data, crops: int = 1, split: str | None = None) -> Evaluation:
     """Score any MODEL, or a `Classifier`, on `split`; by default on the held-out pictures of `data`."""
     check_crops(crops)
-    dataset = open_dataset(
-        data
-    )  # before the model, which is slow to load, so that a wrong path fails at once
+    # Before the model, which is slow to load, so that a wrong path fails at once.
+    dataset = open_dataset(data)
     classifier = model if isinstance(model, Classifier) else Classifier(model)
     dataset = open_dataset(dataset, card=classifier.card)
     name = _choose_split(dataset, split)

@@ -26,16 +26,17 @@ def open_runtime(model: Any, threads: int | None = None, runtime: str | None = N
     """Open any MODEL. `threads` applies to ONNX and TFLite files, and defaults to every usable core."""
     check_choice("runtime", runtime, (None, "openvino"))
     kind, source = locate(model)
+    threads = threads or usable_cores()
     if runtime:
         if kind != "onnx":
             raise InputError(
                 "OpenVINO runs ONNX files; give an exported .onnx file, or use `predict` with its cache"
             )
-        return OpenVinoRuntime(source, threads or usable_cores())
+        return OpenVinoRuntime(source, threads)
     if kind == "onnx":
-        return OnnxRuntime(source, threads or usable_cores())
+        return OnnxRuntime(source, threads)
     if kind == "tflite":
-        return LiteRuntime(source, threads or usable_cores())
+        return LiteRuntime(source, threads)
     if kind == "savedmodel":
         return SavedModelRuntime(source)
     return KerasRuntime(*load_keras(source))
@@ -220,7 +221,7 @@ class KerasRuntime(Runtime):
     engine = "Keras"
 
     def __init__(self, model: Any, card: Card | None = None) -> None:
-        from keras_resnet.builders import resize_rule_of
+        from keras_resnet.weights.cards import resize_rule_of
 
         if not getattr(model, "inputs", None):
             raise InputError(f"{model.name} has no known input shape; build it on a keras.Input")

@@ -72,7 +72,8 @@ def load_keras(model: Any) -> tuple[Any, Card | None]:
 
     import keras
 
-    from keras_resnet.builders import build, card_of
+    from keras_resnet.builders import build
+    from keras_resnet.weights.cards import card_of
 
     if kind == "catalog":
         source = build(source)

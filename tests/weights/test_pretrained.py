@@ -8,9 +8,9 @@ import pytest
 
 import keras_resnet
 from keras_resnet import InputError, KerasResNetError, ResizeRule, ResNet18
-from keras_resnet.builders import card_of, resize_rule_of
 from keras_resnet.data.images import load_image
 from keras_resnet.models.family import FAMILY
+from keras_resnet.weights.cards import card_of, resize_rule_of
 from keras_resnet.weights.catalog import is_model_name, resolve
 from keras_resnet.weights.checkpoints import CHECKPOINTS
 from keras_resnet.weights.download import fetch

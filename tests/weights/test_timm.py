@@ -10,10 +10,10 @@ import pytest
 from safetensors.numpy import save_file
 
 import keras_resnet
-from keras_resnet.builders import card_of
 from keras_resnet.data.images import load_image
 from keras_resnet.models.cost import cost
 from keras_resnet.models.family import FAMILY
+from keras_resnet.weights.cards import card_of
 
 CASES = [
     *(f"resnet{depth}{kind}" for depth in (18, 34) for kind in ("", "d")),
