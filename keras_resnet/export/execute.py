@@ -1,6 +1,5 @@
 """Run a graph with TensorFlow operators: on arrays to calibrate, and on symbols to write a format."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -22,8 +21,7 @@ class Executor:
     def __call__(
         self, image: Any, watch: Callable[[Node, list[Any], Any], None] | None = None
     ) -> dict[str, Any]:
-        uses = Counter(source for node in self.graph.nodes.values() for source in node.sources)
-        uses.update(self.graph.outputs.values())
+        uses = self.graph.uses()
         values: dict[str, Any] = {}
         for node in self.graph.nodes.values():
             inputs = [values[source] if isinstance(source, str) else source for source in node.inputs]
@@ -79,7 +77,7 @@ class Executor:
     def is_depthwise(self, node: Node) -> bool:
         assert node.weights
         # The depthwise kernel for CPUs passes over its `dilations` argument.
-        return node.weights.kernel.shape[2] == 1 < node.weights.groups and node.window.dilations == (1, 1)
+        return node.weights.is_depthwise and node.window.dilations == (1, 1)
 
     def dense(self, node: Node, x: Any) -> Any:
         kernel, bias = self.weights(node)

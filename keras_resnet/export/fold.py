@@ -1,6 +1,5 @@
 """Merge norms, padding and activations into their neighbours, without changing what is computed."""
 
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -34,8 +33,7 @@ class _View:
 
     def __init__(self, graph: Graph) -> None:
         self.nodes = dict(graph.nodes)
-        self.uses = Counter(source for node in graph.nodes.values() for source in node.sources)
-        self.uses.update(graph.outputs.values())
+        self.uses = graph.uses()
 
     def put(self, node: Node) -> None:
         self.nodes[node.name] = node

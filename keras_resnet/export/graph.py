@@ -1,6 +1,6 @@
 """A model at inference time as plain data, which every format is written from."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -65,16 +65,17 @@ class Weights:
     groups: int = 1
     step: np.ndarray | None = None  # once quantised, each output's kernel is whole multiples of its step
 
+    @property
+    def is_depthwise(self) -> bool:
+        return self.kernel.shape[2] == 1 < self.groups
+
     def scale_outputs(self, factors: np.ndarray) -> "Weights":
         return replace(self, kernel=self.kernel * factors, bias=self.bias * factors)
 
     def scale_inputs(self, factors: np.ndarray) -> "Weights":
-        return replace(self, kernel=self.kernel * self.per_weight(factors))
-
-    def per_weight(self, by_input: np.ndarray) -> np.ndarray:
-        """Lay out one value for each input channel as the kernel's last two axes."""
-        by_group = by_input.reshape(self.groups, -1).T
-        return np.repeat(by_group, self.kernel.shape[-1] // self.groups, axis=1)
+        by_group = factors.reshape(self.groups, -1).T
+        by_weight = np.repeat(by_group, self.kernel.shape[-1] // self.groups, axis=1)
+        return replace(self, kernel=self.kernel * by_weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +113,11 @@ class Graph:
             for source in node.sources:
                 found[source].append(node)
         return found
+
+    def uses(self) -> Counter[str]:
+        """How often each tensor is read, by a node or as an output."""
+        sources = [source for node in self.nodes.values() for source in node.sources]
+        return Counter([*sources, *self.outputs.values()])
 
     def with_nodes(self, changed: Sequence[Node]) -> "Graph":
         return Graph(self.nodes | {node.name: node for node in changed}, self.outputs)

@@ -29,14 +29,15 @@ class Pictures:
 
 def choose_pictures(data: Any, card: Card, options: Options) -> Pictures:
     dataset = _open(data, card)
-    first, held_out = dataset.splits.get("train") or dataset.held_out, dataset.held_out
+    first = dataset.splits.get("train") or dataset.held_out
     assert first is not None
+    held_out = None if dataset.held_out is first else dataset.held_out
     seen: set[str] = set()
-    if held_out is not None and held_out is not first and len(held_out) >= FEWEST_PICTURES:
+    if held_out is not None and len(held_out) >= FEWEST_PICTURES:
         calibration, _ = _load(first, options.calibration_pictures, card, seen)
         check, labels = _load(held_out, options.check_pictures, card, seen)
     else:
-        if held_out is not None and held_out is not first:
+        if held_out is not None:
             say(
                 f"{len(held_out)} held-out pictures are too few to check on, so training pictures stand in: "
                 "the accuracies compare the files, and `evaluate` gives the model's own."

@@ -24,7 +24,7 @@ def round_weights(weights: Weights, moments: Moments, finest: np.ndarray) -> Wei
     kernel = weights.kernel.reshape(height * width * inputs, weights.groups, -1).transpose(1, 0, 2)
     paired = inputs % 2 == 0
     # With an odd number of channels, runtimes differ in how they pair them. Depthwise kernels pair none.
-    limit = 127 if paired or inputs == 1 < weights.groups else PAIR_LIMIT // 2
+    limit = 127 if paired or weights.is_depthwise else PAIR_LIMIT // 2
     step = np.abs(kernel).max(axis=1) / limit
     if paired:
         step = np.maximum(step, np.abs(kernel[:, ::2] + kernel[:, 1::2]).max(axis=1) / PAIR_LIMIT)

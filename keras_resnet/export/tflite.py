@@ -69,7 +69,7 @@ class _Executor(Executor):
 
     def is_depthwise(self, node: Node) -> bool:
         assert node.weights
-        return node.weights.kernel.shape[2] == 1 < node.weights.groups
+        return node.weights.is_depthwise
 
     def dense(self, node: Node, x: Any) -> Any:
         return self._as_conv(node, x) if node.grid else super().dense(node, x)
