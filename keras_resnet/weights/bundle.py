@@ -50,3 +50,7 @@ class Bundle:
             kernel = (kernel * scaling.std / std).sum(2, keepdims=True).repeat(channels, 2) / channels
         layers[FIRST_CONV] = [Stored(label, kernel.astype("float32"))]
         return replace(self, layers=layers, scaling=scaling)
+
+
+def has_thousand_classes(layers: dict[str, list[Stored]]) -> bool:
+    return HEAD in layers and layers[HEAD][1].value.shape == (1000,)

@@ -35,8 +35,7 @@ def _last_layer(model: keras.Model) -> keras.Layer | None:
     """The layer that decides what the single output's columns mean."""
     if len(getattr(model, "outputs", None) or ()) != 1:
         return None
-    steps = getattr(
-        model, "operations", model.layers
-    )  # a functional model may end in a bare `keras.ops` call
+    # A functional model may end in a bare `keras.ops` call.
+    steps = getattr(model, "operations", model.layers)
     last = next((step for step in reversed(steps) if not isinstance(step, _KEEP_CLASSES)), None)
     return _last_layer(last) if isinstance(last, keras.Model) else last

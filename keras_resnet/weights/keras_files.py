@@ -20,7 +20,7 @@ from keras_resnet.models.plan import output_width
 from keras_resnet.models.scaling import CAFFE, CENTRED, IMAGENET, Scaling
 from keras_resnet.models.spec import Spec
 from keras_resnet.models.stamp import Stamp, wiring_of
-from keras_resnet.weights.bundle import FIRST_CONV, Bundle
+from keras_resnet.weights.bundle import FIRST_CONV, Bundle, has_thousand_classes
 
 Named = dict[str, list[Stored]]
 
@@ -104,7 +104,7 @@ def _ours(layers: Named, stamp: Stamp, config: Any, spec: Spec, mean: Any, std: 
         raise WeightMismatch(f"it was saved with variant={variant!r}, {joins}; pass those")
     body = {name: tensors for name, tensors in layers.items() if re.match(r"stem_|stage\d+_", name)}
     head = _head({name: layers[name] for name in layers if name not in body}, output_width(spec))
-    imagenet = stamp.imagenet_head and bool(head) and HEAD in layers and len(head[HEAD][1].value) == 1000
+    imagenet = stamp.imagenet_head and HEAD in layers and has_thousand_classes(head)
     if stored := _layer_config(config, stamp.layer_name):
         scaling = Scaling.from_affine(stored["scale"], stored["offset"])
     else:
@@ -154,5 +154,4 @@ def _applications(layers: Named, spec: Spec) -> Bundle:
         variance = Stored(variance.label, variance.value + (_APPLICATIONS_EPSILON - EPSILON))
         body[ours.format("conv")], body[ours.format("norm")] = [kernel], [gamma, beta, centre, variance]
     head = _head(rest, output_width(spec))
-    imagenet = bool(head) and len(head[HEAD][1].value) == 1000
-    return Bundle(body | head, CAFFE, imagenet_head=imagenet)
+    return Bundle(body | head, CAFFE, imagenet_head=has_thousand_classes(head))

@@ -12,7 +12,7 @@ from keras_resnet.models.layers import HEAD, Stored, WeightMismatch
 from keras_resnet.models.plan import final_norm, plan_stages, plan_stem
 from keras_resnet.models.scaling import IMAGENET
 from keras_resnet.models.spec import Spec
-from keras_resnet.weights.bundle import FIRST_CONV, Bundle
+from keras_resnet.weights.bundle import FIRST_CONV, Bundle, has_thousand_classes
 
 # What DataParallel and torch.compile put before every name.
 _WRAPPERS = ("module.", "_orig_mod.")
@@ -39,8 +39,8 @@ def read_state_dict(path: Path, spec: Spec) -> Bundle:
         layer: [Stored(name, _keras_layout(tensors[name], layer)) for name in own]
         for layer, own in names.items()
     }
-    imagenet = HEAD in layers and layers[HEAD][1].value.shape == (1000,)
-    return Bundle(layers, IMAGENET.spread(layers[FIRST_CONV][0].value.shape[2]), imagenet_head=imagenet)
+    scaling = IMAGENET.spread(layers[FIRST_CONV][0].value.shape[2])
+    return Bundle(layers, scaling, imagenet_head=has_thousand_classes(layers))
 
 
 def torch_names(spec: Spec) -> dict[str, list[str]]:
