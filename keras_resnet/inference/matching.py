@@ -40,6 +40,6 @@ def _plain(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
 
 
-def _some(names: Sequence[str], limit: int = 5) -> str:
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(map(repr, names[:limit])) + more
+def _some(names: Sequence[str]) -> str:
+    shown, rest = names[:5], names[5:]
+    return ", ".join(map(repr, shown)) + (f" and {len(rest)} more" if rest else "")

@@ -65,8 +65,8 @@ class Layers:
     def subsample(self, x: Tensor, name: str, stride: int) -> Tensor:
         return self.plain(keras.layers.MaxPooling2D, x, name, 1, stride)
 
-    def plain(self, kind: type, x: Tensor, name: str, *arguments: Any, **options: Any) -> Tensor:
-        return kind(*arguments, name=name, dtype=self.dtype, **options)(x)
+    def plain(self, kind: type, x: Tensor, name: str, *arguments: Any) -> Tensor:
+        return kind(*arguments, name=name, dtype=self.dtype)(x)
 
     def weighted(self, layer: keras.Layer, x: Tensor) -> Tensor:
         """Apply a layer. Its variables start at the given values, so none is drawn only to be replaced."""

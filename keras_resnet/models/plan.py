@@ -6,6 +6,8 @@ from typing import Literal
 from keras_resnet.errors import InputError
 from keras_resnet.models.spec import EXPANSION, Spec, check_choice
 
+Shortcut = Literal["none", "identity", "pad", "project", "pool and project"]
+
 
 @dataclass(frozen=True)
 class Conv:
@@ -28,7 +30,7 @@ class Conv:
 class Block:
     name: str
     convs: tuple[Conv, ...]
-    shortcut: Literal["none", "identity", "pad", "project", "pool and project"]
+    shortcut: Shortcut
     stride: int
     drop_rate: float
 
@@ -88,9 +90,7 @@ def plan_block(
     return Block(name, tuple(convs), _shortcut(spec, name, inputs, outputs, stride), step, drop_rate)
 
 
-def _shortcut(
-    spec: Spec, name: str, inputs: int, outputs: int, stride: int
-) -> Literal["none", "identity", "pad", "project", "pool and project"]:
+def _shortcut(spec: Spec, name: str, inputs: int, outputs: int, stride: int) -> Shortcut:
     if not spec.residual:
         return "none"
     if spec.shortcut != "C" and stride == 1 and inputs == outputs:
