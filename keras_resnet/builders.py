@@ -10,7 +10,7 @@ import keras
 from keras_resnet.card import ResizeRule
 from keras_resnet.errors import InputError
 from keras_resnet.files import StrPath
-from keras_resnet.models.backbone import feature_extractor, freeze
+from keras_resnet.models.backbone import feature_extractor
 from keras_resnet.models.blocks import check_feature_map
 from keras_resnet.models.family import FAMILY, name_of
 from keras_resnet.models.layers import Layers, Tensor, WeightMismatch
@@ -21,11 +21,8 @@ from keras_resnet.models.scaling import IMAGENET
 from keras_resnet.models.spec import Spec, check_choice, positive
 from keras_resnet.models.stamp import Stamp, wiring_of
 from keras_resnet.weights.bundle import Bundle
-from keras_resnet.weights.cards import resize_rule_of
 from keras_resnet.weights.catalog import find_checkpoint, no_checkpoint, parse_name
 from keras_resnet.weights.load import read_checkpoint, read_file
-
-__all__ = ["ResNet", "build", "freeze", "preprocess_input", "resize_rule_of"]
 
 Shape = Sequence[int | None]
 _POLICIES = (None, "float32", "mixed_float16", "mixed_bfloat16", "float16", "bfloat16")

@@ -65,15 +65,7 @@ class Teacher:
         if self._lessons is None:
             recipe, network, file = self.recipe, self.network, folder / "lessons.npz"
             views = TrainingBatches(
-                self.pictures,
-                network.classes,
-                network.rule,
-                recipe.batch_size,
-                augment=recipe.augment,
-                flip=recipe.flip,
-                mixup=recipe.mixup,
-                balance=recipe.balance,
-                seed=self.seed,
+                self.pictures, network.classes, network.rule, seed=self.seed, **recipe.batching
             )
             if not file.exists():
                 with atomic(file) as draft:

@@ -15,9 +15,7 @@ from keras_resnet.training.kernels import use_fast_kernels
 RIDGE = 1e-3  # of a channel's mean square
 
 
-def lean_on_kept(
-    network: Network, kept: Kept, batches: Iterable[np.ndarray], dtype: str = "float32"
-) -> Network:
+def lean_on_kept(network: Network, kept: Kept, batches: Iterable[np.ndarray], dtype: str) -> Network:
     wiring, model = wire(network.spec), network.build(dtype=dtype)
     use_fast_kernels(model)
     inputs = {

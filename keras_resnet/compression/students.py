@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from keras_resnet.builders import ResNet, build, resize_rule_of
+from keras_resnet.builders import ResNet, build
 from keras_resnet.compression.distil import FITTED_STEPS, with_fitted_head
 from keras_resnet.compression.importance import best_channels, importance
 from keras_resnet.compression.lessons import Lessons
@@ -17,6 +17,7 @@ from keras_resnet.models.family import FAMILY
 from keras_resnet.models.layers import HEAD
 from keras_resnet.models.spec import Spec
 from keras_resnet.progress import say
+from keras_resnet.weights.cards import resize_rule_of
 
 SMALLEST_PRETRAINED = "resnet18"
 WEIGHED_STEPS = 12

@@ -6,13 +6,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_resnet.builders import ResNet, freeze
+from keras_resnet.builders import ResNet
 from keras_resnet.card import Card, save_model
 from keras_resnet.data.batches import PictureCache, TrainingBatches, ValidationBatches
 from keras_resnet.data.images import load_batches
 from keras_resnet.data.splits import Dataset, Split
 from keras_resnet.errors import InputError
 from keras_resnet.inference.sources import RUN_MODEL
+from keras_resnet.models.backbone import freeze
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import say
 from keras_resnet.training.devices import Devices
@@ -140,16 +141,7 @@ class Fitting:
             "process": devices.process,
             "processes": devices.processes,
         }
-        training = TrainingBatches(
-            self.data.train,
-            batch_size=recipe.batch_size,
-            augment=recipe.augment,
-            flip=recipe.flip,
-            mixup=recipe.mixup,
-            balance=recipe.balance,
-            seed=self.plan.seed,
-            **common,
-        )
+        training = TrainingBatches(self.data.train, seed=self.plan.seed, **recipe.batching, **common)
         if not self.watched:
             return training, None
         # Scoring keeps no activations, and a GPU is quicker with fewer, larger batches.

@@ -1,6 +1,5 @@
 """Recipes, as data. Any field can be overridden."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -75,6 +74,11 @@ class Recipe:
             raise InputError("give the run's length as epochs or as steps, one of the two")
         if self.epochs == 0 and not self.probe_first:
             raise InputError("epochs=0 would train nothing; give 1 or more")
+
+    @property
+    def batching(self) -> dict[str, Any]:
+        """The fields that `TrainingBatches` takes."""
+        return {name: getattr(self, name) for name in ("batch_size", "augment", "flip", "mixup", "balance")}
 
     def override(self, **changes: Any) -> "Recipe":
         """A new length replaces the old one, and a new batch size scales the rate and the steps with it."""
@@ -152,7 +156,7 @@ RECIPES = {
             "cifar",
             model="resnet20",
             steps=64_000,
-            slow_start_depth=110,
+            slow_start_depth=44,  # the paper says 110, but from 44 the first full steps kill many features
             image_size=32,
             augment="pad_crop",
             pixel_mean=True,
@@ -188,8 +192,8 @@ RECIPES = {
 }
 
 
-def get_recipe(recipe: "str | Recipe", changes: Mapping[str, Any] | None = None) -> Recipe:
-    if not isinstance(recipe, Recipe):
-        check_choice("recipe", recipe, RECIPES)
-        recipe = RECIPES[recipe]
-    return recipe.override(**changes or {})
+def get_recipe(recipe: "str | Recipe") -> Recipe:
+    if isinstance(recipe, Recipe):
+        return recipe
+    check_choice("recipe", recipe, RECIPES)
+    return RECIPES[recipe]

@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 from keras_resnet.card import LABELS_FILE, Card, labels_text
-from keras_resnet.data.datasets import Data, Dataset
+from keras_resnet.data.datasets import Data
+from keras_resnet.data.splits import Dataset
 from keras_resnet.data.survey import Survey
 from keras_resnet.files import write_json, write_text
 from keras_resnet.inference.classifier import Classifier

@@ -81,7 +81,7 @@ def test_tricks_warms_up_and_then_follows_a_cosine():
 
 @pytest.mark.parametrize(
     ("depth", "learnable", "expected"),
-    [(56, True, [0.1, 0.1]), (110, True, [0.01, 0.1]), (110, False, [0.01, 0.01])],
+    [(32, True, [0.1, 0.1]), (44, True, [0.01, 0.1]), (110, True, [0.01, 0.1]), (110, False, [0.01, 0.01])],
 )
 def test_deep_networks_start_slowly_until_the_error_is_under_80_percent(depth, learnable, expected):
     model = linear()
