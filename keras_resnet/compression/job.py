@@ -80,10 +80,10 @@ def _recipe_for(model: Any) -> tuple[Recipe, int]:
     """Fine-tuning, with the augmentation that the model's run found safe, and the seed of its split."""
     recipe = RECIPES["finetune"].override(
         name="compress",
+        optimizer="muon",
         learning_rate=0.025,
         mixup=0.5,
         label_smoothing=0.0,
-        early_share=0.0,
         flip=False,
         trained_stages=None,
     )

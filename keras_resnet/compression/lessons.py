@@ -2,10 +2,13 @@
 
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 from sklearn.decomposition import PCA
 
@@ -19,13 +22,23 @@ from keras_resnet.files import atomic
 from keras_resnet.inference.heads import softmax
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import say, track
-from keras_resnet.training.probe import pooled_body
+from keras_resnet.training.kernels import use_fast_kernels
 from keras_resnet.training.recipes import Recipe
 
 HINTS = 256  # principal components of the teacher's features, which say far more than a few scores do
+GRID = 5  # the most cells along a side of the hints' map
 FEWEST_LESSONS, MOST_LESSONS = 32, 2000  # batches; longer training goes over them again
-BUDGET_SHARE = 0.2
-_SAMPLED_LESSONS = 64  # to find the components on
+BUDGET_SHARE = 0.25
+
+
+def last_map(model: keras.Model) -> Any:
+    """The features that the model pools."""
+    return model.get_layer("avg_pool").input
+
+
+def on_grid(features: Any, grid: tuple[int, ...]) -> Any:
+    features = keras.ops.cast(features, "float32")
+    return features if features.shape[1:3] == grid else keras.ops.image.resize(features, grid, antialias=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +47,7 @@ class Lessons:
     recipe: Recipe
     dtype: str
     logits: np.ndarray  # steps × batch × classes
-    hints: np.ndarray  # steps × batch × components, with a mean square of 1
+    hints: np.ndarray  # steps × batch × rows × columns × components, on disk; pooled, their mean square is 1
 
     def batch(self, step: int, size: Size) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Pictures, hints, and targets that are half the labels and half the teacher's probabilities."""
@@ -59,42 +72,51 @@ class Teacher:
     @property
     def steps(self) -> int:
         """The length of a student's full training. More pictures need more steps, but fewer passes."""
-        return 20 * round(math.sqrt(len(self.pictures)))
+        return 40 * round(math.sqrt(len(self.pictures)))
 
     def lessons(self, folder: Path, minutes: float | None) -> Lessons:
         if self._lessons is None:
-            recipe, network, file = self.recipe, self.network, folder / "lessons.npz"
+            recipe, network, file = self.recipe, self.network, folder / "lessons.npy"
             views = TrainingBatches(
                 self.pictures, network.classes, network.rule, seed=self.seed, **recipe.batching
             )
             if not file.exists():
                 with atomic(file) as draft:
-                    np.savez(draft, *self._answers(self._features(views, minutes)))
-            with np.load(file) as stored:
-                self._lessons = Lessons(views, recipe, self.dtype, *stored.values())
+                    self._write(draft, views, BUDGET_SHARE * 60 * (minutes or math.inf))
+            stored = np.load(file, "r")
+            self._lessons = Lessons(views, recipe, self.dtype, stored["logits"], stored["hints"])
         return self._lessons
 
-    def _features(self, views: TrainingBatches, minutes: float | None) -> np.ndarray:
+    def _write(self, file: Path, views: TrainingBatches, seconds: float) -> None:
         say("Asking the original about crops of the pictures.")
-        size = height, width = self.network.rule.size
-        if (
-            min(size) >= 192 and views.augment != "none"
-        ):  # a crop shows things larger, so it needs fewer pixels
-            size = height * 5 // 7, width * 5 // 7
-        body = pooled_body(self.network.at_size(size).build(dtype=self.dtype))
-        usual = max(self.steps // 3, min(views.steps_per_epoch, self.steps), FEWEST_LESSONS)
-        count = min(5 * usual if minutes else usual, MOST_LESSONS)
-        deadline, features = time.monotonic() + BUDGET_SHARE * 60 * (minutes or math.inf), []
-        batches = ordered_map(lambda step: views.batch(step, size)[0], range(count), ahead=THREADS)
-        for images in track(batches, "Asking", count):
-            features.append(body.predict_on_batch(images))
-            if len(features) >= FEWEST_LESSONS and time.monotonic() > deadline:
-                break
-        return np.stack(features)
+        answers = self._answers(views)
+        sample = [next(answers)]  # which pays for tracing
+        began = time.monotonic()
+        sample += islice(answers, FEWEST_LESSONS - 1)
+        affordable = seconds * len(sample) / (time.monotonic() - began)
+        usual = max(self.steps // 2, min(views.steps_per_epoch, self.steps))
+        count = int(np.clip(usual if affordable == math.inf else affordable, FEWEST_LESSONS, MOST_LESSONS))
 
-    def _answers(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sample = np.concatenate(features[:_SAMPLED_LESSONS])
-        components = PCA(min(HINTS, *sample.shape), random_state=0).fit(sample)
-        hints = (features - components.mean_) @ components.components_.T
-        kernel, bias = self.network.arrays[HEAD]
-        return features @ kernel + bias, hints / (hints.std() or 1)
+        pooled = np.concatenate([features for features, _ in sample])
+        components = PCA(min(HINTS, *pooled.shape), random_state=0).fit(pooled)
+        axes = components.components_.T / (components.transform(pooled).std() or 1)
+        (kernel, bias), cells = self.network.arrays[HEAD], sample[0][1].shape[:-1]
+        lesson = np.dtype([("logits", "f4", (cells[0], len(bias))), ("hints", "f2", (*cells, axes.shape[1]))])
+        with file.open("wb") as written:
+            header = {"descr": lesson.descr, "fortran_order": False, "shape": (count,)}
+            np.lib.format.write_array_header_1_0(written, header)
+            for features, maps in track(islice(chain(sample, answers), count), "Asking", count):
+                hints = np.tensordot(maps - components.mean_, axes, 1)
+                written.write(np.array((features @ kernel + bias, hints), lesson).tobytes())
+
+    def _answers(self, views: TrainingBatches) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each batch, the pooled features and their map."""
+        size = height, width = self.network.rule.size
+        if min(size) >= 192 and views.augment != "none":
+            size = height * 5 // 7, width * 5 // 7  # a crop shows things larger, so it needs fewer pixels
+        model = self.network.at_size(size).build(dtype=self.dtype)
+        grid = tuple(min(side, GRID) for side in last_map(model).shape[1:3])
+        body = keras.Model(model.input, (model.get_layer(HEAD).input, on_grid(last_map(model), grid)))
+        use_fast_kernels(body)
+        batches = ordered_map(lambda step: views.batch(step, size)[0], range(MOST_LESSONS), ahead=THREADS)
+        return map(body.predict_on_batch, batches)

@@ -151,7 +151,7 @@ class Search:
             lessons = self.teacher.lessons(self.folder, self.goal.minutes)
             say(f"Training {student.description} for {steps} steps.")
             network = distil(
-                student.network(lessons), lessons, steps, self.folder / name, student.starts_whole
+                student.network(lessons), lessons, steps, self.folder / name, student.frozen_stages
             )
             save_model(network.build(), self.folder / name / RUN_MODEL, Card((), network.rule))
             return self._judged(name, student.description, steps, self.judge.write(network, name))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 
 from keras_resnet.builders import ResNet, build
 from keras_resnet.compression.distil import FITTED_STEPS, with_fitted_head
@@ -81,11 +82,12 @@ class Student:
         return cost(self.spec, min(self.size), self.parent.network.classes).multiply_adds
 
     @property
-    def starts_whole(self) -> bool:
-        """Whether the layers that find edges and textures are as they were, and so need no training."""
-        spec, parent = self.spec, self.parent.network.spec
-        uncut = self.cut.early == self.cut.streams == 1 and spec.blocks[0] == parent.blocks[0]
-        return uncut and spec.stem == "imagenet" and len(spec.blocks) > 2
+    def frozen_stages(self) -> int:
+        """The stages before the last two find edges and textures, and need no training if they are uncut."""
+        if self.spec.stem != "imagenet" or not self.cut.early == self.cut.streams == 1:
+            return 0
+        pairs = zip(self.spec.blocks[:-2], self.parent.network.spec.blocks, strict=False)
+        return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
     def blank(self) -> Network:
         """With random weights, which take as long to run."""

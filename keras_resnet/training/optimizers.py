@@ -9,6 +9,7 @@ import numpy as np
 from keras_resnet.errors import InputError
 from keras_resnet.inference.heads import ends_in_logits
 from keras_resnet.training.checkpoint import values_of
+from keras_resnet.training.muon import KernelMuon
 from keras_resnet.training.recipes import Recipe, get_recipe
 from keras_resnet.training.step_decay import StepDecay
 
@@ -78,12 +79,27 @@ def _optimizer(model: keras.Model, recipe: Recipe, rate: Any) -> keras.Optimizer
     def decays(weight: keras.Variable) -> bool:
         return recipe.decay_norms_and_biases or len(weight.shape) > 1
 
-    if recipe.optimizer == "adamw":
-        adamw = keras.optimizers.AdamW(rate, weight_decay=recipe.weight_decay, beta_1=recipe.momentum)
-        adamw.exclude_from_weight_decay([w for w in model.trainable_weights if not decays(w)])
-        return adamw
+    if recipe.optimizer != "sgd":
+        optimizer = _decoupled(model, recipe, rate)
+        optimizer.exclude_from_weight_decay([w for w in model.trainable_weights if not decays(w)])
+        return optimizer
     # The paper's decay is part of the gradient, and so of the momentum; SGD's own `weight_decay` is not.
     penalty = keras.regularizers.L2(recipe.weight_decay / 2)
     for weight in filter(decays, model.trainable_weights):
         weight.regularizer = penalty
     return keras.optimizers.SGD(rate, momentum=float(recipe.momentum), nesterov=recipe.nesterov)
+
+
+def _decoupled(model: keras.Model, recipe: Recipe, rate: Any) -> keras.Optimizer:
+    decay, momentum = recipe.weight_decay, recipe.momentum
+    if recipe.optimizer == "adamw":
+        return keras.optimizers.AdamW(rate, weight_decay=decay, beta_1=momentum)
+    halved = any(layer.compute_dtype == "bfloat16" for layer in model.layers)
+    return KernelMuon(
+        rate,
+        weight_decay=decay,
+        adam_weight_decay=decay,
+        momentum=momentum,
+        adam_beta_1=momentum,
+        matrix_dtype="bfloat16" if halved else "float32",
+    )

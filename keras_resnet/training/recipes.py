@@ -100,7 +100,7 @@ class Recipe:
 
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
-    "optimizer": ("sgd", "adamw"),
+    "optimizer": ("sgd", "adamw", "muon"),
     "schedule": ("step", "plateau", "cosine"),
     "augment": ("auto", *AUGMENTATIONS),
     "test_crops": (1, 10),

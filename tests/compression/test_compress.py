@@ -90,7 +90,7 @@ def test_a_stopped_search_resumes_and_a_missed_target_keeps_the_best(
     with pytest.raises(InputError, match="has no model yet"):
         keras_resnet.train(photos, tmp_path, tmp_path / "other")
 
-    monkeypatch.setattr(Teacher, "_features", None)  # neither of these may be done again
+    monkeypatch.setattr(Teacher, "_answers", None)  # neither of these may be done again
     monkeypatch.setattr(keras.Model, "fit", None)
     for _ in range(2):
         with pytest.raises(TargetMissed, match=r"as fast, not 1e\+06×") as raised:
