@@ -16,6 +16,8 @@ from keras_resnet.progress import track
 
 BATCH = 8
 PATCHES = 8192  # for each layer, drawn from all positions of all pictures
+WILD = 4  # times the peak that nine pictures in ten stay under, in any tensor
+MOST_WILD = 0.1  # more than this share are no exception
 WIDEST_COVARIANCE = 8192  # beyond this many inputs to one output, the matrix would not fit in memory
 
 
@@ -48,6 +50,16 @@ class Statistics:
 
 
 def calibrate(graph: Graph, images: np.ndarray) -> Statistics:
+    """Without the rare picture that drives a network wild: room for it would leave the others no levels."""
+    statistics = _measure(graph, images)
+    peaks = [extent.peaks.max(axis=1) for extent in statistics.extents.values()]
+    by_picture = np.stack([one for one in peaks if len(one) == len(images)])
+    usual = np.quantile(by_picture, 0.9, axis=1, keepdims=True, method="lower")
+    wild = ((by_picture > WILD * usual) & (usual > 0)).any(axis=0)
+    return _measure(graph, images[~wild]) if 0 < wild.mean() <= MOST_WILD else statistics
+
+
+def _measure(graph: Graph, images: np.ndarray) -> Statistics:
     random = np.random.default_rng(0)
     extents: dict[str, list[np.ndarray]] = defaultdict(list)
     patches: dict[str, list[np.ndarray]] = defaultdict(list)

@@ -174,6 +174,19 @@ def test_int8_that_cannot_be_saved_is_an_error_and_leaves_nothing(fit_head, digi
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("white", "kept"), [(0, 40), (1, 39), (3, 37), (10, 40)])
+def test_rare_wild_pictures_do_not_set_the_ranges(white, kept):
+    model = keras.Sequential(
+        [keras.Input((2, 2, 3)), layers.Flatten(), layers.Dense(2, "relu"), layers.Dense(2, "softmax")]
+    )
+    model.layers[1].set_weights([np.array([[0.001, 1]] * 12), np.array([0, -2500])])
+    images = np.random.default_rng(0).integers(50, 150, (40, 2, 2, 3), np.uint8)
+    images[:white] = 255
+    extents = calibrate(open_source(model, Options(preprocess="none")).graph, images).extents
+    assert {len(extent.peaks) for extent in extents.values()} == {kept}
+    assert (max(extent.peaks.max() for extent in extents.values()) > 500) == (white == 10)
+
+
 def test_a_network_with_silent_branches(tiny, fit_head, digits, tmp_path):
     model = tiny()
     for weight in model.get_layer("stage1_block1_norm2").weights[:2]:
