@@ -25,6 +25,7 @@ from keras_resnet.progress import say
 from keras_resnet.training.run import Run
 
 MARGIN = 1.15  # on the latency, so that the target also holds in the user's own, noisy timing
+WASTEFUL = 1.5  # with this much time to spare, larger pictures are worth timing
 SHRINK = 4  # unless a size is given, a speed-up of 2 or more also makes the file this many times smaller
 CANDIDATES = 2  # from the likeliest parent, and one from any other
 TRIAL_STEPS = 60
@@ -114,6 +115,9 @@ class Search:
                 fitting = (self._sized(Student(parent, cut), aim) for cut in CUTS)
                 for found in islice(filter(None, fitting), 1 if rank else CANDIDATES):
                     yield found
+                # On smaller pictures, the original wins a short trial by its head start, and ends worse.
+                if found and found.size != self.teacher.network.rule.size:
+                    break
             if found:
                 return
         least = Student(self._parents[0], CUTS[-1])
@@ -129,15 +133,19 @@ class Search:
         sizes = [size for size in sizes if student.cut in CUTS[-3:] or 2.5 * size[0] > sizes[0][0]]
         options = [replace(student, size=size) for size in sizes]
         room = Student.whole(original).multiply_adds * goal.time_to_spare(self.original)
-        while options := [one for one in options if one.multiply_adds * MARGIN <= room]:
-            student = options.pop(0)
+        best, least = None, 0
+        while left := [one for one in options if least < one.multiply_adds <= room / MARGIN]:
+            student = left[0]
             measures = Measures(**self._remembered(f"timing of {student.name}", lambda: self._timed(student)))  # noqa: B023
             if goal.size_mb and measures.bytes > goal.size_mb * 1e6:
                 return None
-            if goal.time_to_spare(measures) >= MARGIN:
+            spare = goal.time_to_spare(measures)
+            if MARGIN <= spare < WASTEFUL:
                 return student
-            room = student.multiply_adds * goal.time_to_spare(measures)
-        return None
+            if spare >= WASTEFUL:
+                best, least = student, student.multiply_adds
+            room = student.multiply_adds * spare
+        return best
 
     def _timed(self, student: Student) -> dict[str, Any]:
         measures = self.judge.measure(self.judge.write(student.blank(), "timed", rough=True))

@@ -2,19 +2,23 @@
 
 import json
 import shutil
+from dataclasses import asdict
 
 import keras
 import numpy as np
 import pytest
 
 import keras_resnet
-from keras_resnet import InputError, Run, Spec, TargetMissed
+from keras_resnet import InputError, ResizeRule, Run, Spec, TargetMissed
 from keras_resnet.compression import search
 from keras_resnet.compression.goal import Goal, Measures
 from keras_resnet.compression.intervals import accuracy_interval, loss_interval
 from keras_resnet.compression.judge import Judge
 from keras_resnet.compression.lessons import Teacher
+from keras_resnet.compression.network import Network
 from keras_resnet.compression.pictures import find_unlabelled, three_parts
+from keras_resnet.compression.students import Parent, Student
+from keras_resnet.models.family import FAMILY
 from keras_resnet.training.keeper import Keeper
 
 CLASSES = ("<b>moss", "rust", "sky")
@@ -115,6 +119,27 @@ def test_an_accuracy_alone_asks_for_the_fastest_model_within_it(limit, found):
     searching.goal, searching.original = Goal(max_loss=1), trial(1)
     searching._best_for = lambda goal, share: trial(goal.speedup)
     assert searching.best().speedup == pytest.approx(found, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("efficiency", "expected"),
+    [
+        (1, ["resnet18-slim-160px", "resnet18-short-176px"]),
+        (0.5, ["resnet18-slim-112px", "resnet18-short-128px"]),
+        (1.7, ["resnet18-slim-208px", "resnet18-short-224px", "original-short-160px"]),
+    ],
+)
+def test_each_candidate_gets_the_largest_pictures_that_its_timing_allows(efficiency, expected):
+    networks = {n: Network(FAMILY[n], {}, None, ResizeRule(), 5) for n in ("resnet18", "resnet50")}
+    whole = Student.whole(networks["resnet50"])
+    searching = object.__new__(search.Search)
+    searching.teacher, searching.original = Teacher(whole.parent.network, *[None] * 4), Measures(1, 1, 24e6)
+    searching._parents = [Parent("resnet18", networks["resnet18"]), whole.parent]
+    searching._remembered = lambda key, work: work()
+    searching._timed = lambda one: asdict(
+        Measures(1, efficiency * whole.multiply_adds / one.multiply_adds, one.parameters)
+    )
+    assert [one.name for one in searching._candidates(Goal(speedup=4))] == expected
 
 
 def test_unlabelled_pictures_never_include_held_out_ones(photos, make_photos, tmp_path):

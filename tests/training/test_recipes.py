@@ -58,6 +58,19 @@ def test_cifar_steps_equal_the_papers_update_in_numpy(start, expected):
         np.testing.assert_allclose(ours, worked, atol=5e-7)  # the decay alone moves them by 2e-5 or more
 
 
+def test_muon_steps_along_the_gradients_singular_vectors_at_one_size():
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((2, 2, 5)), keras.layers.Conv2D(3, 2), keras.layers.Flatten()])
+    compile_model(model, RECIPES["cifar"].override(optimizer="muon", weight_decay=0.0), 1)
+    kernel = model.layers[0].kernel
+    left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=(20, 3)), full_matrices=False)
+    before = kernel.numpy()
+    model.optimizer.apply([((left * [9, 3, 1]) @ right).reshape(kernel.shape).astype("float32")], [kernel])
+    step = left.T @ (before - kernel.numpy()).reshape(20, 3) @ right.T / (0.1 * 0.2 * np.sqrt(20))
+    np.testing.assert_allclose(step, np.diag(step.diagonal()), atol=1e-4)
+    assert step.diagonal() == pytest.approx(1, abs=0.33)  # five rounds of Newton-Schulz come this close
+
+
 @pytest.mark.parametrize(("recipe", "decayed"), [("cifar", 2), ("imagenet", 2), ("tricks", 1)])
 def test_tricks_spares_norms_and_biases(recipe, decayed):
     model = linear()
