@@ -1,4 +1,3 @@
-import re
 from itertools import count, islice
 
 import keras
@@ -131,10 +130,3 @@ def test_a_grey_model_is_given_luma():
     picture = Image.new("RGB", (4, 4), (200, 30, 90))
     ((bright, dark),) = Classifier(model, preprocess=np.asarray).probabilities(picture)
     assert 100 * np.log(bright / dark) == pytest.approx(picture.convert("L").getpixel((0, 0)), abs=0.5)
-
-
-def test_the_manuals_examples_run(project, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    for block in re.findall(r"```python\n(.*?)```", (project / "docs/inference.md").read_text("utf-8"), re.S):
-        exec(block, {})
-    assert "orange" in capsys.readouterr().out

@@ -1,6 +1,5 @@
-"""The examples learn, and the manual's code runs as written."""
+"""The examples learn."""
 
-import re
 import runpy
 import sys
 
@@ -37,12 +36,3 @@ def test_segmentation(run):
 
 def test_custom_network(run):
     assert run("custom_network.py") > 0.9
-
-
-@pytest.mark.parametrize("page", ["models.md", "weights.md", "migrating.md"])
-def test_python_blocks_in_the_manual_run(page, project, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (project / "docs" / page).read_text("utf-8"), re.DOTALL)
-    assert blocks
-    for block in blocks:
-        exec(block, {})

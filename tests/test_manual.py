@@ -1,0 +1,82 @@
+"""The manual's Python, its commands and the notebook run as written, one page after another in one folder."""
+
+import json
+import re
+import shlex
+import shutil
+
+import pytest
+
+from keras_resnet import Run
+from keras_resnet.compression import search
+from keras_resnet.compression.judge import Judge
+from keras_resnet.compression.lessons import Teacher
+
+# The later pages use the runs and files that the README makes.
+PAGES = ["README.md", *(f"docs/{name}.md" for name in ("compression", "export", "inference", "training"))]
+PAGES += [f"docs/{name}.md" for name in ("models", "weights", "migrating")]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [tuple(shlex.split(line, comments=True)[1:]) for line in lines if line.startswith("keras-resnet ")]
+
+
+@pytest.fixture(scope="module")
+def desk(project, tmp_path_factory, make_photos):
+    """A folder with the pictures that the manual names, in which its training and compression are done."""
+    folder = tmp_path_factory.mktemp("desk")
+    counts = {f"{split}/{name}": n for split, n in (("train", 12), ("val", 10)) for name in ("cat", "dog")}
+    make_photos(folder / "photos", counts)
+    make_photos(folder, {"holiday": 2})
+    shutil.copy(folder / "photos/val/cat/0.png", folder / "cat.jpg")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        # A brief search, which no clock decides. The commands later find its result finished.
+        patch.setattr(Judge, "measure", lambda judge, file, rounds=0: by_size(judge, file))
+        patch.setattr(search, "CANDIDATES", 1)
+        patch.setattr(Teacher, "steps", 20)
+        for page in PAGES[:2]:
+            exec(blocks(project / page, "python")[0], {})
+        yield folder
+
+
+def by_size(judge, file):
+    size = file.stat().st_size
+    return search.Measures(size / 1e6, judge.original.stat().st_size / size, size)
+
+
+@pytest.fixture(scope="module")
+def done():
+    return set()
+
+
+def test_no_page_with_code_is_left_out(project):
+    pages = (project / "README.md", *project.glob("docs/*.md"))
+    coded = {page for page in pages if blocks(page, "python") or commands(page)}
+    assert coded == {project / page for page in PAGES}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_page_runs(page, project, desk, cli, done):
+    for block in blocks(project / page, "python"):
+        exec(block, {})
+    for command in commands(project / page):
+        if command not in done:
+            said = cli(*command).stdout
+            assert command[0] != "predict" or "cat.jpg" in said
+            done.add(command)
+
+
+def test_the_notebook_ends_in_a_checked_phone_file(project, desk, monkeypatch):
+    monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
+    cells, names = json.loads((project / "examples/photos_to_phone.ipynb").read_bytes())["cells"], {}
+    for cell in cells:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert names["file"].accuracy == 1
+    assert names["file"].bytes < Run(desk / "runs/photos").load_model().count_params() / 3
