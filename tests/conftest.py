@@ -48,6 +48,18 @@ def cli(python):
 
 
 @pytest.fixture(scope="session")
+def measure_by_size():
+    """For `Judge.measure`: a latency that follows the file's size, so that no test depends on a clock."""
+    from keras_resnet.compression.goal import Measures
+
+    def measure(judge, file, rounds=0):
+        size = file.stat().st_size
+        return Measures(size / 1e5, judge.original.stat().st_size / size, size)
+
+    return measure
+
+
+@pytest.fixture(scope="session")
 def make_photos():
     """Fill a folder with noisy pictures, so many in each subfolder, whose name sets their colour."""
 

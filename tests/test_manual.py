@@ -27,7 +27,7 @@ def commands(page):
 
 
 @pytest.fixture(scope="module")
-def desk(project, tmp_path_factory, make_photos):
+def desk(project, tmp_path_factory, make_photos, measure_by_size):
     """A folder with the pictures that the manual names, in which its training and compression are done."""
     folder = tmp_path_factory.mktemp("desk")
     counts = {f"{split}/{name}": n for split, n in (("train", 12), ("val", 10)) for name in ("cat", "dog")}
@@ -37,17 +37,12 @@ def desk(project, tmp_path_factory, make_photos):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         # A brief search, which no clock decides. The commands later find its result finished.
-        patch.setattr(Judge, "measure", lambda judge, file, rounds=0: by_size(judge, file))
+        patch.setattr(Judge, "measure", measure_by_size)
         patch.setattr(search, "CANDIDATES", 1)
         patch.setattr(Teacher, "steps", 20)
         for page in PAGES[:2]:
             exec(blocks(project / page, "python")[0], {})
         yield folder
-
-
-def by_size(judge, file):
-    size = file.stat().st_size
-    return search.Measures(size / 1e6, judge.original.stat().st_size / size, size)
 
 
 @pytest.fixture(scope="module")
@@ -62,9 +57,10 @@ def test_no_page_with_code_is_left_out(project):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_the_page_runs(page, project, desk, cli, done):
+def test_the_page_runs(page, project, desk, cli, done, capsys):
     for block in blocks(project / page, "python"):
         exec(block, {})
+    assert page != "docs/inference.md" or "orange" in capsys.readouterr().out
     for command in commands(project / page):
         if command not in done:
             said = cli(*command).stdout

@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 from sklearn.linear_model import Ridge
 
-from keras_resnet.compression.lessons import Lessons, last_map, on_grid
+from keras_resnet.compression.lessons import Lessons, on_grid
 from keras_resnet.compression.network import Network
-from keras_resnet.models.backbone import freeze
+from keras_resnet.models.backbone import freeze, last_map
 from keras_resnet.models.layers import HEAD
 from keras_resnet.training.keeper import Keeper
 from keras_resnet.training.kernels import use_fast_kernels
@@ -67,8 +67,7 @@ def distil(network: Network, lessons: Lessons, steps: int, folder: Path, frozen:
     recipe = lessons.recipe.override(early_share=0.0) if one_size else lessons.recipe
     plan = Plan(recipe, network.spec, None, network.rule, lessons.views.seed, steps, EPOCH_STEPS)
     network, start = with_fitted_head(network, lessons)
-    shape = (*network.rule.size, 3) if one_size else (None, None, 3)
-    student = network.build(input_shape=shape, classifier_activation=None, dtype=lessons.dtype)
+    student = network.build(input_shape=plan.input_shape, classifier_activation=None, dtype=lessons.dtype)
     if frozen:
         freeze(student, frozen)
     hint = _Hint(start, float(lessons.hints[:FITTED_STEPS].var(dtype=np.float32)) or 1)

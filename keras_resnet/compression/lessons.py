@@ -20,6 +20,7 @@ from keras_resnet.data.splits import Split
 from keras_resnet.data.streams import stream
 from keras_resnet.files import atomic
 from keras_resnet.inference.heads import softmax
+from keras_resnet.models.backbone import last_map
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import say, track
 from keras_resnet.training.kernels import use_fast_kernels
@@ -29,11 +30,6 @@ HINTS = 256  # principal components of the teacher's features, which say far mor
 GRID = 5  # the most cells along a side of the hints' map
 FEWEST_LESSONS, MOST_LESSONS = 32, 2000  # batches; longer training goes over them again
 BUDGET_SHARE = 0.25
-
-
-def last_map(model: keras.Model) -> Any:
-    """The features that the model pools."""
-    return model.get_layer("avg_pool").input
 
 
 def on_grid(features: Any, grid: tuple[int, ...]) -> Any:

@@ -57,6 +57,11 @@ def feature_levels(model: keras.Model) -> dict[str, Level]:
     return levels
 
 
+def last_map(model: keras.Model) -> keras.KerasTensor:
+    """The features that a classifier pools."""
+    return model.get_layer("avg_pool").input
+
+
 def feature_extractor(model: keras.Model, levels: Sequence[str] | None = None) -> keras.Model:
     """A model that shares this one's layers and returns a dict of float32 maps, by default every level."""
     body, known = _body(model), feature_levels(model)

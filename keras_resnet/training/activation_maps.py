@@ -12,7 +12,9 @@ def activation_maps(model: Any, images: np.ndarray, classes: np.ndarray) -> np.n
     """
     import keras
 
+    from keras_resnet.models.backbone import last_map
+
     head = next(layer for layer in reversed(model.layers) if isinstance(layer, keras.layers.Dense))
-    body = keras.Model(model.inputs[0], model.get_layer("avg_pool").input)
+    body = keras.Model(model.inputs[0], last_map(model))
     features = body.predict_on_batch(images.astype(np.float32))
     return np.einsum("nhwc,cnk->nkhw", features, head.get_weights()[0][:, classes])

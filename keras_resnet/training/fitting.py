@@ -109,9 +109,8 @@ class Fitting:
 
     def _trainee(self, weights: list[np.ndarray]) -> tuple[keras.Model, Keeper]:
         plan, recipe, devices = self.plan, self.recipe, self.devices
-        sizes = {phase.size for phase in plan.phases()}
         model = self._build(
-            input_shape=(*plan.rule.size, 3) if len(sizes) == 1 else (None, None, 3),
+            input_shape=plan.input_shape,
             norm=recipe.norm,
             classifier_activation=None,
             dtype=self._precision,

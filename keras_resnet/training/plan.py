@@ -104,6 +104,11 @@ class Plan:
     def epochs(self) -> int:
         return math.ceil(self.steps / self.steps_per_epoch)
 
+    @property
+    def input_shape(self) -> tuple[int | None, ...]:
+        """For the model that is trained: free where the picture size changes on the way."""
+        return (*self.rule.size, 3) if len({phase.size for phase in self.phases()}) == 1 else (None, None, 3)
+
     def phases(self, first_epoch: int = 0) -> list[Phase]:
         early = round(self.rule.size[0] * self.recipe.early_scale / 32) * 32 or self.rule.size[0]
 

@@ -38,14 +38,9 @@ def original(photos, tmp_path_factory):
 
 
 @pytest.fixture
-def quick(monkeypatch):
-    """One short candidate, and a latency that follows the file's size, so that no test depends on a clock."""
-
-    def measure(judge, file, rounds=0):
-        size = file.stat().st_size
-        return Measures(size / 1e5, judge.original.stat().st_size / size, size)
-
-    monkeypatch.setattr(Judge, "measure", measure)
+def quick(monkeypatch, measure_by_size):
+    """One short candidate, and no clock."""
+    monkeypatch.setattr(Judge, "measure", measure_by_size)
     monkeypatch.setattr(search, "CANDIDATES", 1)
     monkeypatch.setattr(Teacher, "steps", search.TRIAL_STEPS)
 

@@ -5,10 +5,11 @@ import pytest
 import keras_resnet
 from keras_resnet import RECIPES, ResizeRule, Spec
 from keras_resnet.compression import distil
-from keras_resnet.compression.lessons import Lessons, Teacher, last_map
+from keras_resnet.compression.lessons import Lessons, Teacher
 from keras_resnet.compression.network import Network
 from keras_resnet.compression.shapes import CUTS
 from keras_resnet.compression.students import Parent, Student
+from keras_resnet.models.backbone import last_map
 from keras_resnet.models.family import FAMILY
 
 RULE = ResizeRule((128, 128))
