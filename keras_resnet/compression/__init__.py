@@ -41,6 +41,7 @@ def compress(
         latency_ms: The most time for one picture, on this machine.
         size_mb: The largest file.
         max_loss: The most points of top-1 to give up. Alone, it asks for the fastest model within that.
+            Without it, a loss that is surely over 3 points is a miss.
         minutes: A time budget. More time trains for longer.
         format: "onnx" is timed in ONNX Runtime, and "tflite" in LiteRT.
         threads: For the timing. By default every core.

@@ -9,6 +9,7 @@ from keras_resnet.models.spec import check_choice, positive
 from keras_resnet.training.run import Run
 
 MEGABYTE = 10**6
+RUINOUS_LOSS = 3  # points of top-1
 
 
 class TargetMissed(KerasResNetError):
@@ -64,7 +65,8 @@ class Goal:
         spare += [self.latency_ms / measures.latency_ms] if self.latency_ms else []
         return min(spare, default=math.inf)
 
-    def misses(self, measures: Measures, loss: float | None = None) -> list[str]:
+    def misses(self, measures: Measures, loss: float | None = None, sure_loss: float = 0) -> list[str]:
+        """`sure_loss` is the low end of the loss's confidence interval."""
         missed = []
         if self.speedup and measures.speedup < self.speedup:
             missed.append(f"it is {measures.speedup:.2f}× as fast, not {self.speedup:g}×")
@@ -74,6 +76,8 @@ class Goal:
             missed.append(f"its int8 file has {measures.bytes / MEGABYTE:.3g} MB, not {self.size_mb:g}")
         if self.max_loss is not None and loss is not None and round(loss, 6) > self.max_loss:
             missed.append(f"it loses {loss:.1f} points of top-1, not {self.max_loss:g}")
+        if self.max_loss is None and sure_loss > RUINOUS_LOSS:
+            missed.append(f"it loses {loss:.1f} points of top-1, which only --max-loss can allow")
         return missed
 
 

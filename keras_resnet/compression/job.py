@@ -104,20 +104,20 @@ def _verdict(best: Trial, search: Search, judge: Judge, goal: Goal, test: Split)
     measures = judge.measure(file, 3 * ROUNDS)
     original = Classifier(search.teacher.network.build()).probabilities(iter(test.sources))
     before, after = (one.argmax(1) == test.labels for one in (original, judge.answers(file, test)))
-    loss = 100 * float(np.mean(before) - np.mean(after))
+    loss, interval = 100 * float(np.mean(before) - np.mean(after)), loss_interval(before, after)
     return {
         "chosen": best.name,
         **asdict(measures),
         "top1": float(after.mean()),
         "top1_interval": accuracy_interval(after),
         "loss": loss,
-        "loss_interval": loss_interval(before, after),
+        "loss_interval": interval,
         "images": len(test),
         "original": {
             "top1": float(before.mean()),
             "latency_ms": measures.latency_ms * measures.speedup,
             "bytes": judge.original.stat().st_size,
         },
-        "missed": goal.misses(measures, loss),
+        "missed": goal.misses(measures, loss, sure_loss=interval[0]),
         "trials": [asdict(trial) for trial in search.trials],
     }

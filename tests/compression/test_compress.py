@@ -98,6 +98,15 @@ def test_a_stopped_search_resumes_and_a_missed_target_keeps_the_best(
     assert "The target was not met" in (tmp_path / "report.html").read_text()
 
 
+def test_a_ruined_model_is_a_miss_unless_the_loss_was_allowed(original, photos, tmp_path, quick, monkeypatch):
+    monkeypatch.setattr(Judge, "answers", lambda judge, file, pictures: np.eye(3)[pictures.labels - 1])
+    with pytest.raises(TargetMissed, match=r"loses 100\.0 points"):
+        keras_resnet.compress(original, photos, tmp_path, size_mb=10)
+    fast = Measures(1, 5, 1)
+    assert not Goal(speedup=4).misses(fast, loss=6, sure_loss=2)
+    assert not Goal(speedup=4, max_loss=10).misses(fast, loss=9, sure_loss=6)
+
+
 def test_a_model_that_meets_the_target_is_kept_as_it_is(original, photos, make_photos, tmp_path, quick):
     extra = make_photos(tmp_path / "extra", {"loose": 4})
     run = keras_resnet.compress(original, photos, tmp_path / "out", size_mb=10, unlabelled=extra)
