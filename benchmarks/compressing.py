@@ -2,9 +2,9 @@
 
 from harness import Contestant, Server, ours, race, worker
 
-SPEEDUPS = {"resnet50": 4, "resnet18": 2.5}
-PLAIN_SIZES = (96, 128)
-MOBILENET_SIZES = (160,)
+SPEEDUPS = {"resnet50": (4, 8), "resnet18": (2.5,)}
+PLAIN_SIZES = (96, 128, 160)
+MOBILENET_SIZES = (160, 224)
 
 
 def compress(options):
@@ -30,9 +30,9 @@ def compress(options):
         enter(f"{model}, 224 px", model, "train", photos, "--model", model)
         folder = make(f"{model}-nncf", worker("nncf_file", work / model, photos, work / f"{model}-nncf"))
         files[f"{model}, 224 px, NNCF"] = "openvino", folder / "nncf.xml"
-        speedup = SPEEDUPS.get(model, 4)
-        asked = "compress", work / "runs" / model, photos, "--speedup", speedup
-        enter(f"compress {model} --speedup {speedup}", f"{model}-small", *asked)
+        for speedup in SPEEDUPS.get(model, (4,)):
+            asked = "compress", work / "runs" / model, photos, "--speedup", speedup
+            enter(f"compress {model} --speedup {speedup}", f"{model}-{speedup}x", *asked)
     for size in PLAIN_SIZES:
         enter(f"resnet18, {size} px", f"resnet18-{size}", "train", photos, "--set", f"image_size={size}")
     for size in MOBILENET_SIZES:
