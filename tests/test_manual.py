@@ -53,7 +53,7 @@ def done():
 def test_no_page_with_code_is_left_out(project):
     pages = (project / "README.md", *project.glob("docs/*.md"))
     coded = {page for page in pages if blocks(page, "python") or commands(page)}
-    assert coded == {project / page for page in PAGES}
+    assert coded == {project / page for page in (*PAGES, "docs/paper.md")}
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -66,6 +66,12 @@ def test_the_page_runs(page, project, desk, cli, done, capsys):
             said = cli(*command).stdout
             assert command[0] != "predict" or "cat.jpg" in said
             done.add(command)
+
+
+def test_the_fashion_command_runs_for_one_epoch_of_other_pictures(project, desk, cli):
+    ((verb, _, *options),) = commands(project / "docs/paper.md")
+    cli(verb, "photos", *options, "--epochs", 1)
+    assert Run(desk / "runs/fashion").record["settings"]["network"]["widths"] == [32, 64, 128]
 
 
 def test_the_notebook_ends_in_a_checked_phone_file(project, desk, monkeypatch):

@@ -22,9 +22,14 @@ def train(
     model: Annotated[
         str | None, typer.Option(help="A catalog name, or a run to start from.", show_default="the recipe's")
     ] = None,
-    weights: Annotated[str, typer.Option(help="imagenet, a checkpoint's tag, a file, or none.")] = "default",
+    weights: Annotated[
+        str, typer.Option(help="imagenet, a checkpoint's tag, a file, or none.", show_default="the recipe's")
+    ] = "default",
     recipe: Annotated[
-        str | None, typer.Option(help="finetune, probe, cifar, imagenet or tricks.", show_default="finetune")
+        str | None,
+        typer.Option(
+            help="finetune, probe, cifar, imagenet or tricks.", show_default="finetune if pretrained"
+        ),
     ] = None,
     epochs: Annotated[int | None, typer.Option(help="The schedule stretches or shrinks to fit.")] = None,
     seed: Annotated[int, typer.Option(help="Decides the split, the order and the augmentation.")] = 0,
