@@ -44,6 +44,13 @@ class _Executor(Executor):
         super().__init__(graph)
         self.slots: dict[str, Node] = {}
 
+    def compute(self, node: Node, inputs: list[Any]) -> Any:
+        readers = self.graph.readers().get(node.name, []) if node.op == "Pad" and not node.grid else []
+        if any(reader.op == "max_pool" for reader in readers):
+            # ONNX Runtime 1.30 merges padding of exactly zero into the pool, where it would never win.
+            return tf.pad(*inputs, constant_values=1e-30)
+        return super().compute(node, inputs)
+
     def weights(self, node: Node) -> tuple[Any, Any]:
         assert node.weights
         prefix = f"layer{len(self.slots)}"

@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
 from keras import applications, layers
@@ -153,3 +154,12 @@ def test_a_model_that_stays_random_is_refused(tmp_path):
 
     with pytest.raises(InputError, match="random numbers"):
         export.to_onnx(small(AlwaysOn(0.5)), tmp_path / "m.onnx")
+
+
+def test_zeros_before_a_max_pool_are_written_so_that_older_onnx_runtimes_keep_them(tmp_path):
+    steps = [layers.Rescaling(-1.0), layers.ZeroPadding2D(1), layers.MaxPooling2D(3, 2)]
+    export.to_onnx(keras.Sequential([keras.Input((8, 8, 3)), *steps]), tmp_path / "model.onnx")
+    graph = onnx.load(tmp_path / "model.onnx").graph
+    constants = {one.name: onnx.numpy_helper.to_array(one) for one in graph.initializer}
+    (pad,) = (node for node in graph.node if node.op_type == "Pad")
+    assert 0 < constants[pad.input[2]] < 1e-20
