@@ -22,7 +22,7 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = "".join(blocks(page, "sh")).splitlines()
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     return [tuple(shlex.split(line, comments=True)[1:]) for line in lines if line.startswith("keras-resnet ")]
 
 

@@ -55,7 +55,9 @@ def _show(result: dict[str, Any]) -> None:
         result["top1_interval"],
         result["loss_interval"],
     )
+    chosen = next(trial for trial in result["trials"] if trial["name"] == result["chosen"])
     typer.echo(
+        f"Chose {chosen['description']}\n"
         f"In int8: {result['latency_ms']:.2f} ms against {original['latency_ms']:.2f}, "
         f"{result['speedup']:.1f}× as fast; "
         f"{result['bytes'] / 1e6:.2f} MB against {original['bytes'] / 1e6:.2f}\n"

@@ -18,7 +18,7 @@ class TargetMissed(KerasResNetError):
     def __init__(self, run: Run, reasons: list[str]) -> None:
         super().__init__(
             f"the target was not met: {'; '.join(reasons)}. The best model found is in {run}; "
-            "for a better one, ask for less, or give more minutes or more pictures"
+            "try an easier target in another folder, or for accuracy more minutes or pictures"
         )
         self.run = run
 

@@ -48,7 +48,7 @@ def carry_out(model: Any, data: Data, run: Run, goal: Goal, unlabelled: Any, see
     source = os.fspath(model) if isinstance(model, str | os.PathLike) else original.name
     record: dict[str, Any] = {
         "settings": {"recipe": asdict(recipe), "weights": source, "seed": split_seed, "compress": asked},
-        "data": data_record(found, data) | {"unlabelled": len(extra)},
+        "data": data_record(found, data),
     }
     with run.locked():
         run.check_same(record)
@@ -59,6 +59,9 @@ def carry_out(model: Any, data: Data, run: Run, goal: Goal, unlabelled: Any, see
         train, val, test = (found.dataset.splits[name] for name in ("train", "val", "test"))
         say(f"Pictures: {len(train)} to train on, {len(val)} to choose by, {len(test)} for the final figure.")
         train = with_unlabelled(train, list(extra.values()), classifier)
+        record["data"]["unlabelled"] = added = len(train) - len(found.dataset.train)
+        if extra:
+            say(f"Also training on {added} unlabelled pictures.")
         judge = Judge(network, found.dataset, card, goal, run.search)
         teacher = Teacher(network, train, recipe, seed, find_devices().precision)
         search = Search(teacher, judge, goal, run.search)

@@ -1,5 +1,6 @@
 """Judge a network by its int8 file in the target runtime, which is what the user will ship."""
 
+import math
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -17,16 +18,19 @@ from keras_resnet.inference.benchmark import time_calls
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.heads import noise
 from keras_resnet.inference.runtimes import Runtime, open_runtime
-from keras_resnet.progress import hushed
+from keras_resnet.progress import hushed, say
 from keras_resnet.training.fitting import scores_of
 
 ROUNDS = 8
 ROUND_SECONDS = 0.1
+BUSY = 2  # times its quickest, from which a timing of the original is not believed
+ATTEMPTS = 3
 
 
 class Judge:
     def __init__(self, original: Network, data: Dataset, card: Card, goal: Goal, folder: Path) -> None:
         self._original, self._data, self._card, self._goal, self._folder = original, data, card, goal, folder
+        self._quickest = math.inf
 
     def file(self, name: str) -> Path:
         return self._folder / f"{name}.{self._goal.format}"
@@ -59,10 +63,18 @@ class Judge:
 
     def measure(self, file: Path, rounds: int = ROUNDS) -> Measures:
         runtimes = [open_runtime(one, self._goal.threads) for one in (self.original, file)]
-        turns = [list(_milliseconds(runtimes)) for _ in range(rounds)]
-        # Other work on the machine only ever adds time.
-        original, own = np.percentile(turns, 25, axis=0).tolist()
-        return Measures(own, original / own, file.stat().st_size)
+        for _ in range(ATTEMPTS):
+            turns = [list(_milliseconds(runtimes)) for _ in range(rounds)]
+            # Other work on the machine only ever adds time.
+            original, own = np.percentile(turns, 25, axis=0).tolist()
+            self._quickest = min(self._quickest, original)
+            if original < BUSY * self._quickest:
+                return Measures(own, original / own, file.stat().st_size)
+        # It hinders the longer call most, which would flatter the smaller file.
+        say(
+            "The machine is busy, so this speed-up is against the original's quickest timing, and may be low."
+        )
+        return Measures(own, self._quickest / own, file.stat().st_size)
 
     def scores(self, file: Path) -> dict[str, Any]:
         """On the pictures to choose by."""

@@ -15,17 +15,19 @@ from keras_resnet.data.survey import Survey, survey
 from keras_resnet.errors import InputError
 from keras_resnet.export.options import FEWEST_PICTURES
 from keras_resnet.inference.classifier import Classifier
-from keras_resnet.inference.matching import match_labels
+from keras_resnet.inference.matching import match_classes, match_labels
 from keras_resnet.progress import say, track
 
 
 def three_parts(data: Data, card: Card, val_share: float, seed: int) -> Survey:
     """Under the model's labels. With its run's share and seed, `val` is again the one that it never saw."""
     found = survey(open_dataset(data, card), val_share, seed)
-    if (lacking := len(card.labels) - len(found.dataset.classes)) > 0:
+    present = set(match_classes(found.dataset.classes, card).tolist())
+    if lacking := [label for index, label in enumerate(card.labels) if index not in present]:
         raise InputError(
-            f"the data has no pictures of {lacking} of the model's {len(card.labels)} classes, which the "
-            "smaller model would forget; train a model on these classes, and compress that"
+            f"the data has no pictures of {len(lacking)} of the model's {len(card.labels)} classes, such as "
+            f"{lacking[0]!r}, which the smaller model would forget; "
+            "train a model on these classes, and compress that"
         )
     splits = {
         name: replace(split, labels=match_labels(split.labels, found.dataset.classes, card))
@@ -53,7 +55,11 @@ def find_unlabelled(folder: Any, dataset: Dataset, most: int, seed: int) -> dict
         raise InputError(f"{folder} holds no pictures; give a folder with some, or leave it out")
     files = [files[index] for index in np.random.default_rng(seed).permutation(len(files))[:most]]
     known = {one for split in dataset.splits.values() for one in _digests(split.sources)}
-    return {one: file for one, file in zip(_digests(files), files, strict=True) if one not in known}
+    if new := {one: file for one, file in zip(_digests(files), files, strict=True) if one not in known}:
+        return new
+    raise InputError(
+        f"{folder} holds only copies of the data's pictures; give other pictures, or leave it out"
+    )
 
 
 def with_unlabelled(train: Split, files: list[Any], teacher: Classifier) -> Split:

@@ -25,6 +25,7 @@ from keras_resnet.progress import say
 from keras_resnet.training.run import Run
 
 MARGIN = 1.15  # on the latency, so that the target also holds in the user's own, noisy timing
+LEAST_MARGIN = 1.05  # in a candidate's second timing, after its trial
 WASTEFUL = 1.5  # with this much time to spare, larger pictures are worth timing
 SHRINK = 4  # unless a size is given, a speed-up of 2 or more also makes the file this many times smaller
 CANDIDATES = 2  # from the likeliest parent, and one from any other
@@ -42,12 +43,18 @@ class Trial(Measures):
     top1: float
     cross_entropy: float
 
+    def rank(self, goal: Goal) -> tuple[bool, float]:
+        """On a few hundred pictures, cross-entropy tells students apart far better than accuracy does."""
+        return goal.time_to_spare(self) < LEAST_MARGIN, self.cross_entropy
+
 
 class Search:
     def __init__(self, teacher: Teacher, judge: Judge, goal: Goal, folder: Path) -> None:
         self.teacher, self.judge, self.goal, self.folder = teacher, judge, goal, folder
         self._file = folder / "state.json"
         self._state: dict[str, Any] = json.loads(self._file.read_bytes()) if self._file.exists() else {}
+        if self._state:
+            say("Resuming the search, with what it has tried so far.")
         self._began = time.monotonic() - self._state.get("seconds", 0)
         self._parents = parents_for(teacher.network)
         self.trials: list[Trial] = []
@@ -69,6 +76,9 @@ class Search:
         holds, fails, results = 1.0, math.inf, []
         for rung in range(RUNGS):
             speedup = max(2 * holds, 4) if fails == math.inf else math.sqrt(holds * fails)
+            if results and self._out_of_time and _choice_key(speedup) not in self._state:
+                say(f"The time is up after {rung} of {RUNGS} speed-ups.")
+                break
             results.append(self._best_for(replace(self.goal, speedup=speedup), 1 / (RUNGS - rung)))
             holds, fails = (speedup, fails) if self._keeps_accuracy(results[-1]) else (holds, speedup)
         kept = list(filter(self._keeps_accuracy, results))
@@ -86,7 +96,7 @@ class Search:
     def _best_for(self, goal: Goal, share: float) -> Trial:
         """It may take `share` of the time that is left."""
         deadline = self._seconds + share * (60 * (goal.minutes or math.inf) - self._seconds)
-        halfway, key = (self._seconds + deadline) / 2, f"choice for {goal.speedup}"
+        halfway, key = (self._seconds + deadline) / 2, _choice_key(goal.speedup)
         tried: dict[str, tuple[Student, Trial]] = {}
         for student in self._candidates(goal):
             tried[student.name] = student, self._taught(student, min(TRIAL_STEPS, self.teacher.steps))
@@ -94,8 +104,7 @@ class Search:
                 break
 
         def choose() -> dict[str, Any]:
-            # On a few hundred pictures, cross-entropy tells students apart far better than accuracy does.
-            student, trial = min(tried.values(), key=lambda pair: pair[1].cross_entropy)
+            student, trial = min(tried.values(), key=lambda pair: pair[1].rank(goal))
             steps = self.teacher.steps
             if goal.minutes:
                 pace = Run(self.folder / trial.name).history[-1]["seconds"] / trial.steps
@@ -103,6 +112,8 @@ class Search:
             return {"student": student.name, "steps": steps, "tried": len(tried)}
 
         choice = self._remembered(key, choose)
+        if choice["steps"] < self.teacher.steps:
+            say(f"The time allows {choice['steps']} of the usual {self.teacher.steps} training steps.")
         return self._taught(tried[choice["student"]][0], choice["steps"])
 
     def _candidates(self, goal: Goal) -> Iterator[Student]:
@@ -120,6 +131,7 @@ class Search:
                     break
             if found:
                 return
+        say("No cut is sure to meet the target, so the smallest network is trained.")
         least = Student(self._parents[0], CUTS[-1])
         yield replace(least, size=sizes_for(least.spec, self.teacher.network.rule.size)[-1])
 
@@ -193,3 +205,11 @@ class Search:
     @property
     def _seconds(self) -> float:
         return time.monotonic() - self._began
+
+    @property
+    def _out_of_time(self) -> bool:
+        return self.goal.minutes is not None and self._seconds > 60 * self.goal.minutes
+
+
+def _choice_key(speedup: float | None) -> str:
+    return f"choice for {speedup}"

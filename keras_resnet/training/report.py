@@ -103,7 +103,7 @@ def _trials_plot(compression: Mapping[str, Any]) -> str:
         )
         axes.annotate(str(number), place, (7, 5), textcoords="offset points")
     axes.set(xscale="log", xlabel="int8 latency, ms", ylabel="top-1 on the pictures that chose")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 4, 5, 7)))
     axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import keras
 import numpy as np
@@ -10,7 +10,7 @@ import pytest
 
 import keras_resnet
 from keras_resnet import InputError, ResizeRule, Run, Spec, TargetMissed
-from keras_resnet.compression import search
+from keras_resnet.compression import judge, search
 from keras_resnet.compression.goal import Goal, Measures
 from keras_resnet.compression.intervals import accuracy_interval, loss_interval
 from keras_resnet.compression.judge import Judge
@@ -48,7 +48,7 @@ def quick(monkeypatch, measure_by_size):
 def test_the_command_leaves_an_ordinary_smaller_run(cli, original, photos, tmp_path):
     out = tmp_path / "small"
     done = cli("compress", original, photos, "--size-mb", 0.035, "--minutes", 0.1, "--out", out)
-    assert "95% interval" in done.stdout and "Tried" in done.stderr
+    assert "Chose original, " in done.stdout and "95% interval" in done.stdout and "Tried" in done.stderr
     run = Run(out)
     result = run.record["compression"]
     assert result["bytes"] <= 35_000 < result["original"]["bytes"]
@@ -109,6 +109,7 @@ def test_a_ruined_model_is_a_miss_unless_the_loss_was_allowed(original, photos, 
 
 def test_a_model_that_meets_the_target_is_kept_as_it_is(original, photos, make_photos, tmp_path, quick):
     extra = make_photos(tmp_path / "extra", {"loose": 4})
+    (extra / "broken.jpg").write_text("not a picture")
     run = keras_resnet.compress(original, photos, tmp_path / "out", size_mb=10, unlabelled=extra)
     assert run.record["data"]["unlabelled"] == 4
     np.testing.assert_equal(run.load_model().get_weights(), original.load_model().get_weights())
@@ -123,6 +124,32 @@ def test_an_accuracy_alone_asks_for_the_fastest_model_within_it(limit, found):
     searching.goal, searching.original = Goal(max_loss=1), trial(1)
     searching._best_for = lambda goal, share: trial(goal.speedup)
     assert searching.best().speedup == pytest.approx(found, abs=0.01)
+
+
+@pytest.mark.parametrize(("begun", "found"), [({}, 4), ({"choice for 8": {}}, 8)])
+def test_once_the_time_is_up_only_speed_ups_that_were_begun_count(begun, found):
+    searching = object.__new__(search.Search)
+    searching.goal, searching._began, searching._state = Goal(max_loss=1, minutes=1), -np.inf, begun
+    searching.original = search.Trial(1, 1, 0, "", "", 0, 0.9, 0)
+    searching._best_for = lambda goal, share: replace(searching.original, speedup=goal.speedup)
+    assert searching.best().speedup == found
+
+
+def test_a_candidate_that_its_trial_found_too_slow_comes_last():
+    slow, good, poor = (
+        search.Trial(1, speedup, 0, "", "", 60, 0, loss) for speedup, loss in ((2.4, 1), (3, 2), (4, 3))
+    )
+    assert sorted((slow, poor, good), key=lambda one: one.rank(Goal(speedup=2.5))) == [good, poor, slow]
+
+
+def test_a_busy_machine_does_not_flatter_a_candidate(monkeypatch, tmp_path):
+    quiet, busy = (2, 1), (18, 2)  # milliseconds of the original and the candidate
+    timings = iter([quiet, busy, quiet, busy, busy, busy])
+    monkeypatch.setattr(judge, "open_runtime", lambda *_: None)
+    monkeypatch.setattr(judge, "_milliseconds", lambda runtimes: next(timings))
+    (file := tmp_path / "original.onnx").touch()
+    judging = Judge(None, None, None, Goal(speedup=4), tmp_path)
+    assert [judging.measure(file, rounds=1).speedup for _ in range(3)] == [2, 2, 1]
 
 
 @pytest.mark.parametrize(
@@ -151,6 +178,8 @@ def test_unlabelled_pictures_never_include_held_out_ones(photos, make_photos, tm
     shutil.copytree(photos / "val" / "sky", tmp_path / "copies")
     found = find_unlabelled(tmp_path, keras_resnet.open_dataset(photos), 100, 0)
     assert sorted(found.values()) == sorted((tmp_path / "new").iterdir())
+    with pytest.raises(InputError, match="only copies"):
+        find_unlabelled(tmp_path / "copies", keras_resnet.open_dataset(photos), 100, 0)
 
 
 def test_a_folder_without_splits_keeps_the_parts_that_the_model_was_trained_with(make_photos, tmp_path):
@@ -186,7 +215,7 @@ def test_what_cannot_be_compressed_is_refused_with_the_reason(original, photos, 
     few = make_photos(tmp_path / "few", dict.fromkeys(CLASSES, 10))
     for model, data, out, reason in [
         (tmp_path / "model.onnx", photos, tmp_path / "out", "an exported file cannot be trained"),
-        (original, two, tmp_path / "out", "no pictures of 1 of the model's 3 classes"),
+        (original, two, tmp_path / "out", "no pictures of 1 of the model's 3 classes, such as '<b>moss'"),
         (original, few, tmp_path / "out", "too few pictures"),
         (original, photos, original, "holds a run of `train`"),
     ]:
