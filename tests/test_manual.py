@@ -75,10 +75,12 @@ def test_the_fashion_command_runs_for_one_epoch_of_other_pictures(project, desk,
 
 
 def test_the_notebook_ends_in_a_checked_phone_file(project, desk, monkeypatch):
-    monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
+    shown = []
+    monkeypatch.setattr("matplotlib.pyplot.show", lambda: shown.append("a figure"))
     cells, names = json.loads((project / "examples/photos_to_phone.ipynb").read_bytes())["cells"], {}
     for cell in cells:
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)
+    assert len(shown) == 4
     assert names["file"].accuracy == 1
     assert names["file"].bytes < Run(desk / "runs/photos").load_model().count_params() / 3
