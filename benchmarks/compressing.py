@@ -10,19 +10,25 @@ MOBILENET_SIZES = (160, 224)
 def compress(options):
     work, photos, files = options.work / f"compress-{options.photos.name}", options.photos, {}
 
-    def make(name, *commands):
+    def make(name, command):
         """Runs resume, and what is finished is kept, so this can be stopped and repeated."""
         if not (work / name / "done").exists():
             print(f"Making {name}", flush=True)
-            for command in commands:
-                Contestant(name, command).run()
+            Contestant(name, command).run()
             (work / name / "done").touch()
         return work / name
 
     def enter(title, name, *command):
         run = work / "runs" / name
         export = ours("export", run, "--out", work / name, "--format", "onnx", "--int8", photos)
-        folder = make(name, ours(*command, "--out", run), export)
+        try:
+            if not (work / name / "done").exists():
+                Contestant(name, ours(*command, "--out", run)).run()
+        except SystemExit as failure:
+            if "the target was not met" not in str(failure):
+                raise
+            print(f"{title} missed its target, and is shown as it came out.")
+        folder = make(name, export)
         files[title] = "ours", folder / "model.int8.onnx"
         files[f"{title}, OpenVINO"] = "ours_openvino", folder / "model.int8.onnx"
 

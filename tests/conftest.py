@@ -52,7 +52,7 @@ def measure_by_size():
     """For `Judge.measure`: a latency that follows the file's size, so that no test depends on a clock."""
     from keras_resnet.compression.goal import Measures
 
-    def measure(judge, file, rounds=0):
+    def measure(judge, file):
         size = file.stat().st_size
         return Measures(size / 1e5, judge.original.stat().st_size / size, size)
 

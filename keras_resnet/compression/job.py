@@ -12,7 +12,7 @@ import numpy as np
 from keras_resnet.card import save_model
 from keras_resnet.compression.goal import Goal
 from keras_resnet.compression.intervals import accuracy_interval, loss_interval
-from keras_resnet.compression.judge import ROUNDS, Judge
+from keras_resnet.compression.judge import Judge
 from keras_resnet.compression.lessons import Teacher
 from keras_resnet.compression.network import Network, read_network
 from keras_resnet.compression.pictures import find_unlabelled, three_parts, with_unlabelled
@@ -104,9 +104,14 @@ def _digest(network: Network) -> str:
 def _verdict(best: Trial, search: Search, judge: Judge, goal: Goal, test: Split) -> dict[str, Any]:
     """The first and only look at the `test` pictures."""
     file = judge.file(best.name)
-    measures = judge.measure(file, 3 * ROUNDS)
-    original = Classifier(search.teacher.network.build()).probabilities(iter(test.sources))
-    before, after = (one.argmax(1) == test.labels for one in (original, judge.answers(file, test)))
+    timings = [judge.measure(file)]
+    before = Classifier(search.teacher.network.build()).probabilities(iter(test.sources)).argmax(1)
+    timings.append(judge.measure(file))
+    after = judge.answers(file, test).argmax(1)
+    timings.append(judge.measure(file))
+    # The timings are spread over the scoring, so that a noisy few seconds do not decide the verdict.
+    measures = sorted(timings, key=lambda one: one.speedup)[1]
+    before, after = before == test.labels, after == test.labels
     loss, interval = 100 * float(np.mean(before) - np.mean(after)), loss_interval(before, after)
     return {
         "chosen": best.name,

@@ -61,10 +61,10 @@ class Judge:
             else self.write(self._original, "original")
         )
 
-    def measure(self, file: Path, rounds: int = ROUNDS) -> Measures:
+    def measure(self, file: Path) -> Measures:
         runtimes = [open_runtime(one, self._goal.threads) for one in (self.original, file)]
         for _ in range(ATTEMPTS):
-            turns = [list(_milliseconds(runtimes)) for _ in range(rounds)]
+            turns = [list(_milliseconds(runtimes)) for _ in range(ROUNDS)]
             # Other work on the machine only ever adds time.
             original, own = np.percentile(turns, 25, axis=0).tolist()
             self._quickest = min(self._quickest, original)

@@ -73,7 +73,8 @@ class Search:
 
     def _fastest_that_keeps_accuracy(self) -> Trial:
         """Double the speed-up until the accuracy gives way, then bisect."""
-        holds, fails, results = 1.0, math.inf, []
+        holds, fails = 1.0, math.inf
+        results: list[Trial] = []
         for rung in range(RUNGS):
             speedup = max(2 * holds, 4) if fails == math.inf else math.sqrt(holds * fails)
             if results and self._out_of_time and _choice_key(speedup) not in self._state:

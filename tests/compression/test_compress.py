@@ -107,6 +107,17 @@ def test_a_ruined_model_is_a_miss_unless_the_loss_was_allowed(original, photos, 
     assert not Goal(speedup=4, max_loss=10).misses(fast, loss=9, sure_loss=6)
 
 
+def test_one_noisy_timing_does_not_decide_the_verdict(original, photos, tmp_path, monkeypatch):
+    timings = iter([1.0, 5.0, 1.2, 0.9])  # the search's one, then the verdict's three
+
+    def measure(judge, file):
+        return Measures(latency := next(timings), 1 / latency, 1)
+
+    monkeypatch.setattr(Judge, "measure", measure)
+    run = keras_resnet.compress(original, photos, tmp_path, latency_ms=2)
+    assert run.record["compression"]["latency_ms"] == 1.2
+
+
 def test_a_model_that_meets_the_target_is_kept_as_it_is(original, photos, make_photos, tmp_path, quick):
     extra = make_photos(tmp_path / "extra", {"loose": 4})
     (extra / "broken.jpg").write_text("not a picture")
@@ -145,11 +156,12 @@ def test_a_candidate_that_its_trial_found_too_slow_comes_last():
 def test_a_busy_machine_does_not_flatter_a_candidate(monkeypatch, tmp_path):
     quiet, busy = (2, 1), (18, 2)  # milliseconds of the original and the candidate
     timings = iter([quiet, busy, quiet, busy, busy, busy])
+    monkeypatch.setattr(judge, "ROUNDS", 1)
     monkeypatch.setattr(judge, "open_runtime", lambda *_: None)
     monkeypatch.setattr(judge, "_milliseconds", lambda runtimes: next(timings))
     (file := tmp_path / "original.onnx").touch()
     judging = Judge(None, None, None, Goal(speedup=4), tmp_path)
-    assert [judging.measure(file, rounds=1).speedup for _ in range(3)] == [2, 2, 1]
+    assert [judging.measure(file).speedup for _ in range(3)] == [2, 2, 1]
 
 
 @pytest.mark.parametrize(
