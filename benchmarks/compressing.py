@@ -23,6 +23,7 @@ def compress(options):
         export = ours("export", run, "--out", work / name, "--format", "onnx", "--int8", photos)
         try:
             if not (work / name / "done").exists():
+                print(f"Training {name}", flush=True)
                 Contestant(name, ours(*command, "--out", run)).run()
         except SystemExit as failure:
             if "the target was not met" not in str(failure):
