@@ -105,13 +105,13 @@ def _verdict(best: Trial, search: Search, judge: Judge, goal: Goal, test: Split)
     """The first and only look at the `test` pictures."""
     file = judge.file(best.name)
     timings = [judge.measure(file)]
-    before = Classifier(search.teacher.network.build()).probabilities(iter(test.sources)).argmax(1)
+    original = Classifier(search.teacher.network.build()).probabilities(iter(test.sources))
+    before = original.argmax(1) == test.labels
     timings.append(judge.measure(file))
-    after = judge.answers(file, test).argmax(1)
+    after = judge.answers(file, test).argmax(1) == test.labels
     timings.append(judge.measure(file))
     # The timings are spread over the scoring, so that a noisy few seconds do not decide the verdict.
     measures = sorted(timings, key=lambda one: one.speedup)[1]
-    before, after = before == test.labels, after == test.labels
     loss, interval = 100 * float(np.mean(before) - np.mean(after)), loss_interval(before, after)
     return {
         "chosen": best.name,

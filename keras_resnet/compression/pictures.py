@@ -15,23 +15,22 @@ from keras_resnet.data.survey import Survey, survey
 from keras_resnet.errors import InputError
 from keras_resnet.export.options import FEWEST_PICTURES
 from keras_resnet.inference.classifier import Classifier
-from keras_resnet.inference.matching import match_classes, match_labels
+from keras_resnet.inference.matching import match_classes
 from keras_resnet.progress import say, track
 
 
 def three_parts(data: Data, card: Card, val_share: float, seed: int) -> Survey:
     """Under the model's labels. With its run's share and seed, `val` is again the one that it never saw."""
     found = survey(open_dataset(data, card), val_share, seed)
-    present = set(match_classes(found.dataset.classes, card).tolist())
-    if lacking := [label for index, label in enumerate(card.labels) if index not in present]:
+    in_model = match_classes(found.dataset.classes, card)
+    if lacking := [label for index, label in enumerate(card.labels) if index not in in_model]:
         raise InputError(
             f"the data has no pictures of {len(lacking)} of the model's {len(card.labels)} classes, such as "
             f"{lacking[0]!r}, which the smaller model would forget; "
             "train a model on these classes, and compress that"
         )
     splits = {
-        name: replace(split, labels=match_labels(split.labels, found.dataset.classes, card))
-        for name, split in found.dataset.splits.items()
+        name: replace(split, labels=in_model[split.labels]) for name, split in found.dataset.splits.items()
     }
     if len(splits) == 2:
         held_out = splits.pop("val", None) or splits.pop("test")
