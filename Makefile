@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without npm, the tests of the web page skip.
 WEB := $(if $(shell command -v npm),export/web/node_modules/.installed)
 
-.PHONY: quickstart test
+.PHONY: quickstart test lock
 
 # With no DATA, trains on scikit-learn's handwritten digits. The shell expands DATA, so any name stays text.
 export DATA
@@ -19,13 +19,21 @@ test: .venv/installed-for-tests $(WEB)
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --editable .
+# The lock holds the version of everything, for any platform. Each target installs only the part that it needs.
+INSTALL := $(BIN)/python -m pip install --constraint requirements.lock --editable
+
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) .
 	touch $@
 
-.venv/installed-for-tests: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --editable ".[test]"
+.venv/installed-for-tests: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) ".[test]"
 	touch $@ .venv/installed
+
+lock: | $(BIN)/python
+	$(BIN)/python -m pip install uv
+	$(BIN)/uv pip compile pyproject.toml --extra test --universal --python-version 3.11 --upgrade \
+		--no-annotate --custom-compile-command "make lock" --quiet --output-file requirements.lock
 
 export/web/node_modules/.installed: export/web/package-lock.json
 	cd export/web && npm ci

@@ -22,7 +22,7 @@ _NORMALISATION = 1
 _AXIS_LABELS = 2
 
 
-def write_with_metadata(model: schema.ModelT, path: Path, card: Card | None) -> None:
+def write_with_metadata(model: Any, path: Path, card: Card | None) -> None:
     if card:
         main = model.subgraphs[0]
         channels = main.tensors[main.inputs[0]].shape[-1]

@@ -110,7 +110,7 @@ def operators(format: Format, path: Path) -> dict[str, int]:
     if format == "onnx":
         names = [node.op_type for node in onnx.load(path).graph.node]
     elif format == "tflite":
-        model = flatbuffer_utils.convert_bytearray_to_object(path.read_bytes())
+        model: Any = flatbuffer_utils.convert_bytearray_to_object(path.read_bytes())
         names = [
             str(flatbuffer_utils.opcode_to_name(model, op.opcodeIndex)) for op in model.subgraphs[0].operators
         ]
