@@ -8,7 +8,7 @@ from typing import Any
 import keras
 
 from keras_resnet.card import ResizeRule
-from keras_resnet.errors import InputError
+from keras_resnet.errors import InputError, check_choice, positive
 from keras_resnet.files import StrPath
 from keras_resnet.models.backbone import feature_extractor
 from keras_resnet.models.blocks import check_feature_map
@@ -18,7 +18,7 @@ from keras_resnet.models.network import apply_body, apply_head, apply_pooling, a
 from keras_resnet.models.norms import Norm, is_batch_norm
 from keras_resnet.models.plan import plan_stages
 from keras_resnet.models.scaling import IMAGENET
-from keras_resnet.models.spec import Spec, check_choice, positive
+from keras_resnet.models.spec import Spec
 from keras_resnet.models.stamp import Stamp, wiring_of
 from keras_resnet.weights.bundle import Bundle
 from keras_resnet.weights.catalog import find_checkpoint, no_checkpoint, parse_name
@@ -78,7 +78,7 @@ def ResNet(
     check_choice("dtype", getattr(dtype, "name", dtype), _POLICIES)
     shape = _given_shape(input_tensor, input_shape)
     try:
-        bundle = _read(weights, spec, norm, mean, std)
+        bundle = read_weights(weights, spec, norm, mean, std)
         rule = (bundle and bundle.resize) or _usual_rule(spec)
         shape = shape or (*(rule.size if include_top else (None, None)), bundle.channels if bundle else 3)
         check_feature_map("input_shape", (None, *shape))
@@ -157,7 +157,7 @@ def _usual_rule(spec: Spec) -> ResizeRule:
     return ResizeRule((32, 32), crop=1.0) if spec.stem == "cifar" else ResizeRule()
 
 
-def _read(weights: Any, spec: Spec, norm: Norm, mean: Any, std: Any) -> Bundle | None:
+def read_weights(weights: Any, spec: Spec, norm: Norm, mean: Any = None, std: Any = None) -> Bundle | None:
     if isinstance(weights, Bundle):
         return weights
     checkpoint, fits = find_checkpoint(spec, weights), is_batch_norm(norm)
@@ -203,17 +203,8 @@ def _builder(title: str, architecture: str) -> Callable[..., keras.Model]:
         name: str | None = None,
         **options: Any,
     ) -> keras.Model:
-        shared = (
-            include_top,
-            weights,
-            input_tensor,
-            input_shape,
-            pooling,
-            classes,
-            classifier_activation,
-            name,
-        )
-        return ResNet(FAMILY[architecture], *shared, **options)
+        start = FAMILY[architecture], include_top, weights, input_tensor, input_shape
+        return ResNet(*start, pooling, classes, classifier_activation, name, **options)
 
     builder.__name__ = builder.__qualname__ = title
     builder.__doc__ = f"Build {architecture}.\n{(ResNet.__doc__ or '').partition(chr(10))[2]}"

@@ -1,5 +1,5 @@
 """Callbacks for a user's own `model.fit`."""
 
-from keras_resnet.training.step_decay import StepDecay
+from keras_resnet.training.optimizers.step_decay import StepDecay
 
 __all__ = ["StepDecay"]

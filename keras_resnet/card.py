@@ -2,11 +2,12 @@
 
 import json
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from keras_resnet.errors import InputError
 from keras_resnet.files import StrPath, atomic
+from keras_resnet.tasks import SingleLabel, Task
 
 FORMAT_VERSION = 1
 CARD_FILE = "keras_resnet.json"
@@ -30,6 +31,7 @@ class Card:
     resize: ResizeRule
     ids: tuple[str, ...] = ()  # a second name for each class, such as its WordNet id
     held_out: tuple[str, ...] = ()  # digests of the pictures set aside where the data had no split
+    task: Task = field(default_factory=SingleLabel)
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})

@@ -21,11 +21,17 @@ def project():
 
 
 @pytest.fixture(scope="session")
-def shared():
+def missing():
+    """What to call when a test lacks something that CI installs."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def shared(missing):
     """The reference files, which lie beside the checkout."""
     folder = PROJECT.parent / "shared"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the reference files are not at {folder}")
+        missing(f"the reference files are not at {folder}")
     return folder
 
 
@@ -49,12 +55,12 @@ def cli(python):
 
 @pytest.fixture(scope="session")
 def measure_by_size():
-    """For `Judge.measure`: a latency that follows the file's size, so that no test depends on a clock."""
+    """For `Int8Files.measure`: a latency that follows the file's size, so that no test depends on a clock."""
     from keras_resnet.compression.goal import Measures
 
-    def measure(judge, file):
+    def measure(files, file):
         size = file.stat().st_size
-        return Measures(size / 1e5, judge.original.stat().st_size / size, size)
+        return Measures(size / 1e5, files.original.stat().st_size / size, size)
 
     return measure
 

@@ -9,8 +9,8 @@ import pytest
 
 from keras_resnet import Run
 from keras_resnet.compression import search
-from keras_resnet.compression.judge import Judge
-from keras_resnet.compression.lessons import Teacher
+from keras_resnet.compression.int8_files import Int8Files
+from keras_resnet.compression.teaching import Distiller
 
 # The later pages use the runs and files that the README makes.
 PAGES = ["README.md", *(f"docs/{name}.md" for name in ("compression", "export", "inference", "training"))]
@@ -37,9 +37,9 @@ def desk(project, tmp_path_factory, make_photos, measure_by_size):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         # A brief search, which no clock decides. The commands later find its result finished.
-        patch.setattr(Judge, "measure", measure_by_size)
+        patch.setattr(Int8Files, "measure", measure_by_size)
         patch.setattr(search, "CANDIDATES", 1)
-        patch.setattr(Teacher, "steps", 20)
+        patch.setattr(Distiller, "steps", 20)
         for page in PAGES[:2]:
             exec(blocks(project / page, "python")[0], {})
         yield folder

@@ -7,9 +7,27 @@ from importlib.util import resolve_name
 import keras_resnet
 
 # A part may import only itself and those of a lower rank.
-RANKS = {"errors": 0, "text": 0, "files": 1, "progress": 1, "card": 2, "models": 3, "weights": 4, "data": 4}
-RANKS |= {"builders": 5, "inference": 6, "training": 7, "export": 7, "callbacks": 8, "compression": 8}
-RANKS |= {"cli": 9, "__main__": 10, "__init__": 10}
+RANKS = {
+    "errors": 0,
+    "text": 0,
+    "files": 1,
+    "progress": 1,
+    "tasks": 1,
+    "card": 2,
+    "models": 3,
+    "weights": 4,
+    "data": 4,
+}
+RANKS |= {
+    "builders": 5,
+    "inference": 6,
+    "reports": 7,
+    "training": 8,
+    "export": 8,
+    "callbacks": 9,
+    "compression": 9,
+}
+RANKS |= {"cli": 10, "__main__": 11, "__init__": 11}
 
 
 def test_importing_changes_nothing(python):
@@ -43,7 +61,7 @@ def test_imports_point_one_way(project):
             for alias in node.names:
                 top, *rest = resolve_name(start + alias.name, ".".join(parts[:-1])).split(".")
                 other = top == "keras_resnet" and rest and rest[0] != parts[1]
-                if other and RANKS.get(rest[0], 10) >= RANKS[parts[1]]:
+                if other and RANKS.get(rest[0], 11) >= RANKS[parts[1]]:
                     wrong.append(f"{'.'.join(parts)} imports {rest[0]}")
     assert wrong == []
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from quantisers import with_nncf, with_onnxruntime
 
 import keras_resnet
-from keras_resnet.export.pictures import choose_pictures
+from keras_resnet.export.int8.pictures import choose_pictures
 
 name, size, imagenet, out = sys.argv[1], int(sys.argv[2]), sys.argv[3], Path(sys.argv[4])
 keras_resnet.export.to_folder(name, out, formats=["onnx", "tflite"], int8=imagenet, size=size)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import protocol  # noqa: F401
 
 from keras_resnet import Classifier, export
-from keras_resnet.export.pictures import choose_pictures
+from keras_resnet.export.int8.pictures import choose_pictures
 
 
 def calibration_pictures(file, data):

@@ -10,8 +10,8 @@ from protocol import serve
 
 from keras_resnet import Card, open_dataset
 from keras_resnet.data.images import load_image
+from keras_resnet.data.matching import match_labels
 from keras_resnet.inference.benchmark import time_calls
-from keras_resnet.inference.matching import match_labels
 from keras_resnet.inference.runtimes import open_runtime
 
 engine, file, batch, check = sys.argv[1], sys.argv[2], int(sys.argv[3]), sys.argv[4]
@@ -81,4 +81,4 @@ elif check:
         "agreement": np.mean(answers == stored["answers"]),
     }
 images = np.random.default_rng(0).integers(0, 256, shape).astype(dtype)
-serve(lambda: {"seconds": np.median(time_calls(lambda: run(images), 0.15))}, **scores)
+serve(lambda: {"seconds": time_calls(lambda: run(images), 0.15).median_ms / 1000}, **scores)

@@ -1,15 +1,14 @@
 """The `keras-resnet` command: argument parsing and printing, nothing else."""
 
 import errno
-import logging
 import os
 import sys
-import warnings
 from importlib import import_module
 
 import typer
 
 from keras_resnet.errors import KerasResNetError
+from keras_resnet.progress import libraries_silenced
 from keras_resnet.text import printable
 
 COMMANDS = ("models", "predict", "train", "evaluate", "export", "compress", "benchmark")
@@ -27,21 +26,12 @@ def main() -> None:
         app.command()(getattr(import_module(f"{__name__}.{name}"), name))
     if os.environ.get("KERAS_RESNET_DEBUG"):
         app(prog_name="keras-resnet")
-    _silence_libraries()
     try:
-        app(prog_name="keras-resnet")
+        with libraries_silenced(python_streams=False):
+            app(prog_name="keras-resnet")
     except KerasResNetError as error:
         sys.exit(f"Error: {printable(str(error))}")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         fix = "; free some space and repeat the command" if error.errno == errno.ENOSPC else ""
         sys.exit(f"Error: {printable(f'{place}{error.strerror or error}')}{fix}")
-
-
-def _silence_libraries() -> None:
-    # TensorFlow's C++ writes to descriptor 2 before it reads any setting, so Python's stream moves off it.
-    sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    logging.disable(logging.WARNING)
-    warnings.simplefilter("ignore")
-    warnings.filterwarnings("default", module="keras_resnet")

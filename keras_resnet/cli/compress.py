@@ -24,24 +24,12 @@ def compress(
     seed: Annotated[int, typer.Option(help="Decides the order and the augmentation.")] = 0,
 ) -> None:
     """Find a smaller, faster ResNet for the same job. Give one target or several."""
+    arguments = dict(locals())  # each is named as in Python
     from keras_resnet import compression
 
     stop_on_interrupt()
     try:
-        run = compression.compress(
-            model,
-            data,
-            out,
-            speedup=speedup,
-            latency_ms=latency_ms,
-            size_mb=size_mb,
-            max_loss=max_loss,
-            minutes=minutes,
-            format=format,
-            threads=threads,
-            unlabelled=unlabelled,
-            seed=seed,
-        )
+        run = compression.compress(**arguments)
     except compression.TargetMissed as missed:
         _show(missed.run.record["compression"])
         raise
@@ -50,11 +38,8 @@ def compress(
 
 
 def _show(result: dict[str, Any]) -> None:
-    original, (low, high), (least, most) = (
-        result["original"],
-        result["top1_interval"],
-        result["loss_interval"],
-    )
+    original, (low, high) = result["original"], result["top1_interval"]
+    least, most = result["loss_interval"]
     chosen = next(trial for trial in result["trials"] if trial["name"] == result["chosen"])
     typer.echo(
         f"Chose {chosen['description']}\n"

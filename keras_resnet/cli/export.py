@@ -55,21 +55,15 @@ def export(
     ] = None,
 ) -> None:
     """Write ONNX, TFLite and SavedModel files, each checked in its own runtime."""
-    from keras_resnet.export import to_folder
-
-    given = {
+    given: dict[str, Any] = locals() | {  # each is named as in Python
         "formats": formats or None,
         "size": size and _size(size),
         "batch": int(batch) if batch and batch.isdecimal() else batch,
-        "opset": opset,
         "labels": labels and _lines(labels),
-        "preprocess": preprocess,
-        "calibration_pictures": calibration_pictures,
-        "min_accuracy_kept": min_accuracy_kept,
-        "min_agreement": min_agreement,
     }
-    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    _print(to_folder(model, out, int8=int8, float16=float16, **options).files)
+    from keras_resnet.export import to_folder
+
+    _print(to_folder(**{name: value for name, value in given.items() if value is not None}).files)
 
 
 def _size(text: str) -> int | tuple[int, ...]:

@@ -1,7 +1,6 @@
 """keras-resnet predict"""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -42,9 +41,9 @@ def predict(
             continue
         best = classifier.best(result, top)
         if as_json:
-            typer.echo(json.dumps({"file": str(file), "predictions": [asdict(one) for one in best]}))
+            typer.echo(json.dumps({"file": str(file), **classifier.card.task.to_json(best)}))
         else:
-            lines = [f"  {one.probability:6.1%}  {printable(one.label)}" for one in best]
+            lines = [f"  {printable(line)}" for line in classifier.card.task.to_lines(best)]
             typer.echo("\n".join([printable(str(file)), *lines]))
     if failed:
         raise typer.Exit(1)

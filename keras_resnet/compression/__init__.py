@@ -6,6 +6,7 @@ from typing import Any
 from keras_resnet.compression.goal import Goal, TargetMissed
 from keras_resnet.data.datasets import Data
 from keras_resnet.errors import InputError
+from keras_resnet.export.formats import FORMATS
 from keras_resnet.files import StrPath
 from keras_resnet.inference.sources import locate
 from keras_resnet.training.devices import prefer_fast_kernels
@@ -53,7 +54,7 @@ def compress(
     run = Run(Path(out).expanduser())
     run.check_usable()
     kind, source = locate(model)
-    if kind in ("onnx", "tflite", "savedmodel"):
+    if kind in FORMATS:
         raise InputError(
             f"{source} cannot be compressed: an exported file cannot be trained; give its run folder"
         )
@@ -61,7 +62,7 @@ def compress(
 
     from keras_resnet.compression import job
 
-    job.carry_out(model, data, run, goal, unlabelled, seed)
+    job.compress_into(model, data, run, goal, unlabelled, seed)
     if missed := run.record["compression"]["missed"]:
         raise TargetMissed(run, missed)
     return run

@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 
-from keras_resnet.errors import InputError, KerasResNetError
-from keras_resnet.models.spec import check_choice, positive
+from keras_resnet.errors import InputError, KerasResNetError, check_choice, check_number, positive
+from keras_resnet.export.formats import FORMATS
 from keras_resnet.training.run import Run
 
 MEGABYTE = 10**6
@@ -46,12 +45,12 @@ class Goal:
         if self.only_accuracy and self.max_loss is None:
             raise InputError("give a target: --speedup, --latency-ms, --size-mb or --max-loss")
         for name, least in (("speedup", 1), ("latency_ms", 0), ("size_mb", 0), ("minutes", 0)):
-            value = getattr(self, name)
-            if value is not None and not (_is_number(value) and least < value < math.inf):
-                raise InputError(f"{name}={value!r} must be a number above {least}")
-        if self.max_loss is not None and not (_is_number(self.max_loss) and 0 <= self.max_loss < 100):
-            raise InputError(f"max_loss={self.max_loss!r} must be from 0 to under 100 points of top-1")
-        check_choice("format", self.format, ("onnx", "tflite"))
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), least, ends="()")
+        check_number("max_loss", self.max_loss or 0, 0, 100, ends="[)")
+        check_choice(
+            "format", self.format, [name for name, one in FORMATS.items() if "int8" in one.precisions]
+        )
         if self.threads is not None:
             positive("threads", self.threads)
 
@@ -79,7 +78,3 @@ class Goal:
         if self.max_loss is None and sure_loss > RUINOUS_LOSS:
             missed.append(f"it loses {loss:.1f} points of top-1, which only --max-loss can allow")
         return missed
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)

@@ -9,15 +9,17 @@ import tensorflow as tf
 from keras_resnet.compression.network import Network
 from keras_resnet.compression.prune import Kept, wire
 from keras_resnet.models.backbone import all_layers
+from keras_resnet.tasks import Task
 from keras_resnet.training.kernels import use_fast_kernels
 
 
 def importance(
-    network: Network, batches: Iterable[tuple[np.ndarray, np.ndarray]], dtype: str = "float32"
+    network: Network, batches: Iterable[tuple[np.ndarray, np.ndarray]], task: Task, dtype: str = "float32"
 ) -> dict[str, np.ndarray]:
-    """A score for each channel of each band, from batches of pictures and their classes' probabilities."""
+    """A score for each channel of each band, from batches of pictures and their targets."""
     wiring, model = wire(network.spec), network.build(classifier_activation=None, dtype=dtype)
     use_fast_kernels(model)
+    loss_of, _ = task.loss(from_logits=True, smoothing=0)
     kernels = {layer.name: layer.kernel for layer in all_layers(model) if layer.name in wiring.reads}
 
     @tf.function(autograph=False)
@@ -25,7 +27,7 @@ def importance(
         with tf.GradientTape() as tape:
             # The norms use the batch's statistics, as training will, which makes up for a channel's mean.
             logits = model(tf.cast(images, tf.float32), training=True)
-            loss = tf.nn.softmax_cross_entropy_with_logits(targets, logits)
+            loss = loss_of(targets, logits)
         gradients = tape.gradient(loss, kernels)
         return {
             name: tf.reduce_sum(tf.reshape(gradients[name] * kernel, (-1, *kernel.shape[-2:])), 0)

@@ -11,12 +11,12 @@ import numpy as np
 
 from keras_resnet.card import save_model
 from keras_resnet.compression.goal import Goal
+from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.intervals import accuracy_interval, loss_interval
-from keras_resnet.compression.judge import Judge
-from keras_resnet.compression.lessons import Teacher
 from keras_resnet.compression.network import Network, read_network
-from keras_resnet.compression.pictures import find_unlabelled, three_parts, with_unlabelled
+from keras_resnet.compression.pictures import find_unlabelled, train_val_test, with_unlabelled
 from keras_resnet.compression.search import Search, Trial
+from keras_resnet.compression.teaching import Distiller
 from keras_resnet.data.datasets import Data, open_dataset
 from keras_resnet.data.splits import Split, digest
 from keras_resnet.errors import InputError
@@ -32,7 +32,7 @@ from keras_resnet.training.run import Run
 MOST_UNLABELLED = 20_000  # more than the search has views for
 
 
-def carry_out(model: Any, data: Data, run: Run, goal: Goal, unlabelled: Any, seed: int) -> None:
+def compress_into(model: Any, data: Data, run: Run, goal: Goal, unlabelled: Any, seed: int) -> None:
     dataset = open_dataset(data)
     if keras.backend.backend() != "tensorflow":
         raise InputError("compress times exported files, so it needs KERAS_BACKEND=tensorflow")
@@ -40,7 +40,7 @@ def carry_out(model: Any, data: Data, run: Run, goal: Goal, unlabelled: Any, see
     network = read_network(original.model, original.resize)
     classifier = Classifier(original)
     recipe, split_seed = _recipe_for(model)
-    found = three_parts(dataset, classifier.card, recipe.val_share, split_seed)
+    found = train_val_test(dataset, classifier.card, recipe.val_share, split_seed)
     card = replace(classifier.card, held_out=found.held_out or classifier.card.held_out)
     extra = find_unlabelled(unlabelled, found.dataset, MOST_UNLABELLED, seed) if unlabelled else {}
     asked = asdict(goal) | {"seed": seed, "the model": _digest(network)}
@@ -62,15 +62,15 @@ def carry_out(model: Any, data: Data, run: Run, goal: Goal, unlabelled: Any, see
         record["data"]["unlabelled"] = added = len(train) - len(found.dataset.train)
         if extra:
             say(f"Also training on {added} unlabelled pictures.")
-        judge = Judge(network, found.dataset, card, goal, run.search)
-        teacher = Teacher(network, train, recipe, seed, find_devices().precision)
-        search = Search(teacher, judge, goal, run.search)
+        files = Int8Files(network, found.dataset, card, goal, run.search)
+        distiller = Distiller(network, train, recipe, seed, find_devices(), run.search, goal.minutes)
+        search = Search(distiller, files, goal, run.search)
         best = search.best()
 
         say("Scoring and timing the result.")
         smaller = search.network_of(best)
         record["settings"] |= {"network": smaller.spec.to_dict(), "total_steps": best.steps}
-        record["compression"] = _verdict(best, search, judge, goal, test)
+        record["compression"] = _verdict(best, search, files, goal, test)
         card, product = replace(card, resize=smaller.rule), smaller.build()
         save_model(product, run.path / RUN_MODEL, card)
         history = Run(run.search / best.name).history if best.steps else []
@@ -101,15 +101,15 @@ def _digest(network: Network) -> str:
     return digest("".join(digest(value) for values in network.arrays.values() for value in values).encode())
 
 
-def _verdict(best: Trial, search: Search, judge: Judge, goal: Goal, test: Split) -> dict[str, Any]:
+def _verdict(best: Trial, search: Search, files: Int8Files, goal: Goal, test: Split) -> dict[str, Any]:
     """The first and only look at the `test` pictures."""
-    file = judge.file(best.name)
-    timings = [judge.measure(file)]
-    original = Classifier(search.teacher.network.build()).probabilities(iter(test.sources))
+    file = files.file(best.name)
+    timings = [files.measure(file)]
+    original = Classifier(search.distiller.teacher.build()).probabilities(iter(test.sources))
     before = original.argmax(1) == test.labels
-    timings.append(judge.measure(file))
-    after = judge.answers(file, test).argmax(1) == test.labels
-    timings.append(judge.measure(file))
+    timings.append(files.measure(file))
+    after = files.answers(file, test).argmax(1) == test.labels
+    timings.append(files.measure(file))
     # The timings are spread over the scoring, so that a noisy few seconds do not decide the verdict.
     measures = sorted(timings, key=lambda one: one.speedup)[1]
     loss, interval = 100 * float(np.mean(before) - np.mean(after)), loss_interval(before, after)
@@ -124,7 +124,7 @@ def _verdict(best: Trial, search: Search, judge: Judge, goal: Goal, test: Split)
         "original": {
             "top1": float(before.mean()),
             "latency_ms": measures.latency_ms * measures.speedup,
-            "bytes": judge.original.stat().st_size,
+            "bytes": files.original.stat().st_size,
         },
         "missed": goal.misses(measures, loss, sure_loss=interval[0]),
         "trials": [asdict(trial) for trial in search.trials],

@@ -10,9 +10,9 @@ import numpy as np
 
 from keras_resnet.builders import ResNet
 from keras_resnet.card import ResizeRule
+from keras_resnet.data.images import noise
 from keras_resnet.errors import InputError
-from keras_resnet.inference.heads import noise
-from keras_resnet.inference.runtimes import KerasRuntime
+from keras_resnet.inference.classifier import Classifier
 from keras_resnet.models.backbone import all_layers, bodies
 from keras_resnet.models.layers import HEAD, Stored
 from keras_resnet.models.plan import output_width
@@ -90,7 +90,10 @@ def read_network(model: keras.Model, rule: ResizeRule | None) -> Network:
 def _answers_alike(model: keras.Model, network: Network) -> bool:
     images = noise((2, *network.rule.size, 3))
     exact = all(layer.compute_dtype == "float32" for layer in all_layers(model))
-    own, rebuilt = (np.log(KerasRuntime(one)(images) + 1e-9) for one in (model, network.build()))
+    own, rebuilt = (
+        np.log(Classifier(one, resize=network.rule).probabilities(images) + 1e-9)
+        for one in (model, network.build())
+    )
     return np.allclose(own, rebuilt, atol=1e-3 if exact else 0.05 * max(np.ptp(own), 1))
 
 

@@ -9,19 +9,19 @@ from keras_resnet.card import Card
 from keras_resnet.data.datasets import Data, open_dataset
 from keras_resnet.data.folders import find_pictures
 from keras_resnet.data.images import UnreadablePicture
+from keras_resnet.data.matching import match_classes
 from keras_resnet.data.parallel import ordered_map
+from keras_resnet.data.preparation import PreparedData, prepare_data
 from keras_resnet.data.splits import Dataset, Split, digest, stratified
-from keras_resnet.data.survey import Survey, survey
 from keras_resnet.errors import InputError
 from keras_resnet.export.options import FEWEST_PICTURES
 from keras_resnet.inference.classifier import Classifier
-from keras_resnet.inference.matching import match_classes
 from keras_resnet.progress import say, track
 
 
-def three_parts(data: Data, card: Card, val_share: float, seed: int) -> Survey:
+def train_val_test(data: Data, card: Card, val_share: float, seed: int) -> PreparedData:
     """Under the model's labels. With its run's share and seed, `val` is again the one that it never saw."""
-    found = survey(open_dataset(data, card), val_share, seed)
+    found = prepare_data(open_dataset(data, card), val_share, seed)
     in_model = match_classes(found.dataset.classes, card)
     if lacking := [label for index, label in enumerate(card.labels) if index not in in_model]:
         raise InputError(
@@ -34,7 +34,7 @@ def three_parts(data: Data, card: Card, val_share: float, seed: int) -> Survey:
     }
     if len(splits) == 2:
         held_out = splits.pop("val", None) or splits.pop("test")
-        marked = stratified(held_out.labels, np.array(_digests(held_out.sources)), 0.5, seed)
+        marked = stratified(held_out.strata, np.array(_digests(held_out.sources)), 0.5, seed)
         splits |= {
             "val": held_out.take(np.flatnonzero(~marked)),
             "test": held_out.take(np.flatnonzero(marked)),
@@ -52,9 +52,9 @@ def find_unlabelled(folder: Any, dataset: Dataset, most: int, seed: int) -> dict
     """Up to `most` files by their digests, without copies of the data's pictures, held-out ones above all."""
     if not (files := find_pictures(folder)):
         raise InputError(f"{folder} holds no pictures; give a folder with some, or leave it out")
-    files = [files[index] for index in np.random.default_rng(seed).permutation(len(files))[:most]]
+    chosen = Split.unlabelled(files).sample(most, seed).sources
     known = {one for split in dataset.splits.values() for one in _digests(split.sources)}
-    if new := {one: file for one, file in zip(_digests(files), files, strict=True) if one not in known}:
+    if new := {one: file for one, file in zip(_digests(chosen), chosen, strict=True) if one not in known}:
         return new
     raise InputError(
         f"{folder} holds only copies of the data's pictures; give other pictures, or leave it out"

@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 
 from keras_resnet.card import Card, save_model
-from keras_resnet.compression.distil import distil
 from keras_resnet.compression.goal import Goal, Measures
-from keras_resnet.compression.judge import Judge
-from keras_resnet.compression.lessons import Teacher
+from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.network import Network, read_network
 from keras_resnet.compression.shapes import CUTS, sizes_for
 from keras_resnet.compression.students import Student, parents_for
+from keras_resnet.compression.teaching import Distiller
 from keras_resnet.files import write_json
 from keras_resnet.inference.sources import RUN_MODEL, load_keras
 from keras_resnet.progress import say
@@ -49,18 +48,18 @@ class Trial(Measures):
 
 
 class Search:
-    def __init__(self, teacher: Teacher, judge: Judge, goal: Goal, folder: Path) -> None:
-        self.teacher, self.judge, self.goal, self.folder = teacher, judge, goal, folder
+    def __init__(self, distiller: Distiller, files: Int8Files, goal: Goal, folder: Path) -> None:
+        self.distiller, self.files, self.goal, self.folder = distiller, files, goal, folder
         self._file = folder / "state.json"
         self._state: dict[str, Any] = json.loads(self._file.read_bytes()) if self._file.exists() else {}
         if self._state:
             say("Resuming the search, with what it has tried so far.")
         self._began = time.monotonic() - self._state.get("seconds", 0)
-        self._parents = parents_for(teacher.network)
+        self._parents = parents_for(distiller.teacher)
         self.trials: list[Trial] = []
         self.original = self._trial(
             "original",
-            lambda: replace(self._judged("original", "the original", 0, judge.original), speedup=1.0),
+            lambda: replace(self._judged("original", "the original", 0, files.original), speedup=1.0),
         )
 
     def best(self) -> Trial:
@@ -87,7 +86,7 @@ class Search:
 
     def network_of(self, trial: Trial) -> Network:
         if trial is self.original:
-            return self.teacher.network
+            return self.distiller.teacher
         model, card = load_keras(self.folder / trial.name)
         return read_network(model, card.resize if card else None)
 
@@ -100,21 +99,21 @@ class Search:
         halfway, key = (self._seconds + deadline) / 2, _choice_key(goal.speedup)
         tried: dict[str, tuple[Student, Trial]] = {}
         for student in self._candidates(goal):
-            tried[student.name] = student, self._taught(student, min(TRIAL_STEPS, self.teacher.steps))
+            tried[student.name] = student, self._taught(student, min(TRIAL_STEPS, self.distiller.steps))
             if len(tried) == self._state[key]["tried"] if key in self._state else self._seconds > halfway:
                 break
 
         def choose() -> dict[str, Any]:
             student, trial = min(tried.values(), key=lambda pair: pair[1].rank(goal))
-            steps = self.teacher.steps
+            steps = self.distiller.steps
             if goal.minutes:
                 pace = Run(self.folder / trial.name).history[-1]["seconds"] / trial.steps
                 steps = int(np.clip(0.85 * (deadline - self._seconds) / pace, trial.steps, 20 * steps))
             return {"student": student.name, "steps": steps, "tried": len(tried)}
 
         choice = self._remembered(key, choose)
-        if choice["steps"] < self.teacher.steps:
-            say(f"The time allows {choice['steps']} of the usual {self.teacher.steps} training steps.")
+        if choice["steps"] < self.distiller.steps:
+            say(f"The time allows {choice['steps']} of the usual {self.distiller.steps} training steps.")
         return self._taught(tried[choice["student"]][0], choice["steps"])
 
     def _candidates(self, goal: Goal) -> Iterator[Student]:
@@ -128,17 +127,17 @@ class Search:
                 for found in islice(filter(None, fitting), 1 if rank else CANDIDATES):
                     yield found
                 # On smaller pictures, the original wins a short trial by its head start, and ends worse.
-                if found and found.size != self.teacher.network.rule.size:
+                if found and found.size != self.distiller.teacher.rule.size:
                     break
             if found:
                 return
         say("No cut is sure to meet the target, so the smallest network is trained.")
         least = Student(self._parents[0], CUTS[-1])
-        yield replace(least, size=sizes_for(least.spec, self.teacher.network.rule.size)[-1])
+        yield replace(least, size=sizes_for(least.spec, self.distiller.teacher.rule.size)[-1])
 
     def _sized(self, student: Student, goal: Goal) -> Student | None:
         """At the largest picture size that meets the goal. Arithmetic suggests sizes, and timing decides."""
-        original = self.teacher.network
+        original = self.distiller.teacher
         if goal.size_mb and student.parameters > goal.size_mb * 1e6:
             return None
         sizes = sizes_for(student.spec, original.rule.size)
@@ -161,7 +160,7 @@ class Search:
         return best
 
     def _timed(self, student: Student) -> dict[str, Any]:
-        measures = self.judge.measure(self.judge.write(student.blank(), "timed", rough=True))
+        measures = self.files.measure(self.files.write(student.blank(), "timed", rough=True))
         say(f"Timed {student.description}: {measures.latency_ms:.2f} ms, {measures.speedup:.1f}×")
         return asdict(measures)
 
@@ -169,20 +168,19 @@ class Search:
         name = f"{student.name}-{steps}"
 
         def teach() -> Trial:
-            lessons = self.teacher.lessons(self.folder, self.goal.minutes)
             say(f"Training {student.description} for {steps} steps.")
-            network = distil(
-                student.network(lessons), lessons, steps, self.folder / name, student.frozen_stages
+            network = self.distiller.distil(
+                student.network(self.distiller), steps, name, student.frozen_stages
             )
             save_model(network.build(), self.folder / name / RUN_MODEL, Card((), network.rule))
-            return self._judged(name, student.description, steps, self.judge.write(network, name))
+            return self._judged(name, student.description, steps, self.files.write(network, name))
 
         return self._trial(name, teach)
 
     def _judged(self, name: str, description: str, steps: int, file: Path) -> Trial:
         return Trial(
-            **asdict(self.judge.measure(file)),
-            **self.judge.scores(file),
+            **asdict(self.files.measure(file)),
+            **self.files.scores(file),
             name=name,
             description=description,
             steps=steps,

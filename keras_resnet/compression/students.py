@@ -5,19 +5,19 @@ from functools import cached_property
 from itertools import takewhile
 
 from keras_resnet.builders import ResNet, build
-from keras_resnet.compression.distil import FITTED_STEPS, with_fitted_head
 from keras_resnet.compression.importance import best_channels, importance
-from keras_resnet.compression.lessons import Lessons
 from keras_resnet.compression.network import Network, read_network
 from keras_resnet.compression.prune import keep_blocks, keep_channels
 from keras_resnet.compression.repair import lean_on_kept
 from keras_resnet.compression.shapes import CUTS, Cut, Size, cut_spec, cut_widths
+from keras_resnet.compression.teaching import Distiller
 from keras_resnet.errors import KerasResNetError
 from keras_resnet.models.cost import cost
 from keras_resnet.models.family import FAMILY
 from keras_resnet.models.layers import HEAD
 from keras_resnet.models.spec import Spec
 from keras_resnet.progress import say
+from keras_resnet.training.distillation import FITTED_STEPS
 from keras_resnet.weights.cards import resize_rule_of
 
 SMALLEST_PRETRAINED = "resnet18"
@@ -96,15 +96,13 @@ class Student:
         )
         return Network.of(model, self.spec, replace(self.parent.network.rule, size=self.size))
 
-    def network(self, lessons: Lessons) -> Network:
+    def network(self, distiller: Distiller) -> Network:
         parent = self.parent.network
         network = keep_blocks(parent.at_size(self.size), self.spec.blocks)
         if not (widths := cut_widths(network.spec, self.cut)):
             return network
-        network, _ = with_fitted_head(network, lessons)
-        batches = [lessons.batch(FITTED_STEPS + step, self.size) for step in range(WEIGHED_STEPS)]
-        scores = importance(network, [(images, targets) for images, _, targets in batches], lessons.dtype)
-        kept = best_channels(network, scores, widths)
-        return keep_channels(
-            lean_on_kept(network, kept, [batch[0] for batch in batches], lessons.dtype), kept
-        )
+        (network, _), dtype = distiller.with_fitted_head(network), distiller.devices.precision
+        batches = (distiller.batches.batch(FITTED_STEPS + step, self.size) for step in range(WEIGHED_STEPS))
+        pairs = [(images, targets) for (images, _), targets in batches]
+        kept = best_channels(network, importance(network, pairs, distiller.pictures.task, dtype), widths)
+        return keep_channels(lean_on_kept(network, kept, [images for images, _ in pairs], dtype), kept)

@@ -60,7 +60,7 @@ class _Batches:
         return slice(self.process * size, (self.process + 1) * size)
 
     def _targets(self, rows: np.ndarray) -> np.ndarray:
-        return (self.split.labels[rows, None] == np.arange(self.classes)).astype(np.float32)
+        return self.split.task.targets(self.split.labels[rows], self.classes)
 
     def _stream(self, batch: Callable[[int], Batch], steps: range) -> Any:
         from keras_resnet.data.streams import stream  # starts Keras
@@ -120,7 +120,7 @@ class TrainingBatches(_Batches):
         order = random.permutation(len(self.split))
         if self.balance:
             # Evenly spaced draws take each picture as often as its weight says, give or take one.
-            ends = np.cumsum(balancing_weights(self.split.labels, self.balance)[order])
+            ends = np.cumsum(balancing_weights(self.split.strata, self.balance)[order])
             spots = (np.arange(len(order)) + random.random()) * ends[-1] / len(order)
             order = random.permutation(order[np.searchsorted(ends, spots)])
         return np.resize(order, (self.steps_per_epoch, self.batch_size))
@@ -152,6 +152,6 @@ def steps_per_epoch(pictures: int, batch_size: int) -> int:
     return max(pictures // batch_size, 1)
 
 
-def balancing_weights(labels: np.ndarray, balance: float) -> np.ndarray:
-    weights = np.bincount(labels)[labels] ** -float(balance)
+def balancing_weights(strata: np.ndarray, balance: float) -> np.ndarray:
+    weights = np.bincount(strata)[strata] ** -float(balance)
     return weights / weights.mean()

@@ -1,7 +1,8 @@
 """The one resize rule, for training, calibration, evaluation and prediction."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -55,3 +56,16 @@ def _crops(source: Source, rule: ResizeRule, anchors: list[tuple[float, float]])
         cut(picture, (left * x_step, top * y_step, (left + width) * x_step, (top + height) * y_step), rule)
         for left, top in corners
     ]
+
+
+def noise(shape: tuple[int, ...]) -> np.ndarray:
+    """Pictures to try a model on; the same ones every time."""
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
+def unless_unreadable(load: Callable[..., Any], source: Source, *arguments: Any) -> Any:
+    """What `load` gives, or the `UnreadablePicture` that it raises, so that a job can go on."""
+    try:
+        return load(source, *arguments)
+    except UnreadablePicture as error:
+        return error

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from PIL import Image
 
 from keras_resnet.data.decoding import Source
 from keras_resnet.errors import InputError
+from keras_resnet.tasks import SingleLabel, Task
 
 
 class _Selection(Sequence[Any]):
@@ -32,15 +33,34 @@ class _Selection(Sequence[Any]):
 @dataclass(frozen=True, eq=False)
 class Split:
     sources: Sequence[Source] | np.ndarray
-    labels: np.ndarray  # indices into the data set's classes
+    labels: np.ndarray  # in the task's form, such as indices into the data set's classes
     names: Sequence[str]
+    task: Task = field(default_factory=SingleLabel)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, indices: Sequence[int] | np.ndarray) -> "Split":
         chosen = np.asarray(indices, dtype=np.int64)
-        return Split(_Selection(self.sources, chosen), self.labels[chosen], _Selection(self.names, chosen))
+        sources, names = _Selection(self.sources, chosen), _Selection(self.names, chosen)
+        return replace(self, sources=sources, labels=self.labels[chosen], names=names)
+
+    @property
+    def strata(self) -> np.ndarray:
+        return self.task.strata(self.labels)
+
+    def sample(self, count: int, seed: int, evenly: bool = False) -> "Split":
+        """Up to `count` pictures in a random order. `evenly` cuts the large strata first."""
+        order = np.random.default_rng(seed).permutation(len(self))
+        if evenly and count < len(self):
+            strata = self.strata[order]
+            each = max(count // len(kinds := np.unique(strata)), 10)
+            return self.take(np.concatenate([order[strata == kind][:each] for kind in kinds]))
+        return self.take(order[:count])
+
+    @classmethod
+    def unlabelled(cls, sources: Sequence[Source] | np.ndarray) -> "Split":
+        return cls(sources, np.zeros(len(sources), int), [f"picture {row}" for row in range(len(sources))])
 
 
 @dataclass(frozen=True, eq=False)

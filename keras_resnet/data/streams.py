@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_resnet.data.parallel import ordered_map
 
-Batch = tuple[np.ndarray, ...]
+Batch = tuple[Any, ...]
 
 
 def stream(batch: Callable[[int], Batch], steps: range, threads: int) -> Any:
@@ -19,8 +18,12 @@ def stream(batch: Callable[[int], Batch], steps: range, threads: int) -> Any:
     sample = batch(steps.start)
 
     def tensors(step: Any) -> tuple[Any, ...]:
-        parts = tf.numpy_function(lambda n: batch(int(n)), [step], [part.dtype for part in sample], False)
-        return tuple(tf.ensure_shape(part, like.shape) for part, like in zip(parts, sample, strict=True))
+        flat = keras.tree.flatten(sample)
+        parts = tf.numpy_function(
+            lambda n: keras.tree.flatten(batch(int(n))), [step], [like.dtype for like in flat], False
+        )
+        shaped = [tf.ensure_shape(part, like.shape) for part, like in zip(parts, flat, strict=True)]
+        return keras.tree.pack_sequence_as(sample, shaped)
 
     # There is nothing to tune, and `fit` would end by waiting for the tuner's thread, for up to a minute.
     options = tf.data.Options()

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from keras_resnet.errors import InputError
-from keras_resnet.export.options import FORMATS, Format, Options, Precision, Target
+from keras_resnet.export.formats import FORMATS, ONNX, PRECISIONS, SAVEDMODEL, TFLITE
+from keras_resnet.export.options import Options, Target
 from keras_resnet.export.placing import check_places
 from keras_resnet.export.report import ExportedFile, ExportError, Report
 from keras_resnet.files import StrPath
@@ -32,26 +33,26 @@ def to_onnx(
     model: Any, path: StrPath, *, int8: Any = None, float16: bool = False, **options: Any
 ) -> ExportedFile:
     """Write one ONNX file. `int8` is the pictures to calibrate and check on."""
-    return _run(model, [Target("onnx", _precision(int8, float16), Path(path))], int8, options).files[0]
+    return _run(model, [Target(ONNX, _precision(int8, float16), Path(path))], int8, options).files[0]
 
 
 def to_tflite(
     model: Any, path: StrPath, *, int8: Any = None, float16: bool = False, **options: Any
 ) -> ExportedFile:
     """Write one TFLite file with standard metadata. `int8` is the pictures to calibrate and check on."""
-    return _run(model, [Target("tflite", _precision(int8, float16), Path(path))], int8, options).files[0]
+    return _run(model, [Target(TFLITE, _precision(int8, float16), Path(path))], int8, options).files[0]
 
 
 def to_savedmodel(model: Any, path: StrPath, **options: Any) -> ExportedFile:
     """Write a SavedModel with one signature for tensors and one for encoded pictures."""
-    return _run(model, [Target("savedmodel", "float32", Path(path).resolve())], None, options).files[0]
+    return _run(model, [Target(SAVEDMODEL, "float32", Path(path).resolve())], None, options).files[0]
 
 
 def to_folder(
     model: Any,
     out: StrPath,
     *,
-    formats: Sequence[str] = FORMATS,
+    formats: Sequence[str] = tuple(FORMATS),
     int8: Any = None,
     float16: bool = False,
     **options: Any,
@@ -60,13 +61,11 @@ def to_folder(
     asked = {formats} if isinstance(formats, str) else set(formats)
     if not asked or not asked <= set(FORMATS):
         raise InputError(f"formats must be among {', '.join(FORMATS)}, not {sorted(asked)}")
-    if asked == {"savedmodel"} and (int8 is not None or float16):
-        raise InputError("a SavedModel is always float32; for int8 or float16, add the format onnx or tflite")
     folder = Path(out)
     wanted = {"float32": True, "float16": float16, "int8": int8 is not None}
-    targets = [
-        target for target in _every_target(folder) if target.format in asked and wanted[target.precision]
-    ]
+    targets = [one for one in _every_target(folder) if one.format.name in asked and wanted[one.precision]]
+    if len({target.precision for target in targets}) < sum(wanted.values()):
+        raise InputError(f"{min(asked)} is always float32; for int8 or float16, add another format")
     report = _run(model, targets, int8, options, folder)
     if older := [
         other.path.name for other in _every_target(folder) if other not in targets and other.path.exists()
@@ -76,13 +75,11 @@ def to_folder(
 
 
 def _every_target(folder: Path) -> list[Target]:
-    endings: dict[Precision, str] = {"float32": "", "float16": ".float16", "int8": ".int8"}
-    formats: tuple[Format, ...] = ("onnx", "tflite")
-    files = [Target(f, p, folder / f"model{ending}.{f}") for p, ending in endings.items() for f in formats]
-    return [*files[:2], Target("savedmodel", "float32", folder / "savedmodel"), *files[2:]]
+    pairs = [(format, precision) for precision in PRECISIONS for format in FORMATS.values()]
+    return [Target(f, p, folder / f.file_name(p)) for f, p in pairs if p in f.precisions]
 
 
-def _precision(int8: Any, float16: bool) -> Precision:
+def _precision(int8: Any, float16: bool) -> str:
     if int8 is not None and float16:
         raise InputError("one file has one precision; give int8 or float16, not both")
     return "int8" if int8 is not None else "float16" if float16 else "float32"

@@ -2,25 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from keras_resnet.card import ResizeRule
-from keras_resnet.errors import InputError
+from keras_resnet.errors import InputError, check_choice, check_number, positive
+from keras_resnet.export.formats import Format
 
-Format = Literal["onnx", "tflite", "savedmodel"]
-Precision = Literal["float32", "float16", "int8"]
-FORMATS: tuple[Format, ...] = get_args(Format)
 PREPROCESSING = ("none", "unit", "tf", "torch", "caffe")
-OPSETS = range(13, 19)  # from the first with a scale for each channel to the last that tf2onnx knows
+OPSETS = (13, 18)  # from the first with a scale for each channel to the last that tf2onnx knows
 FEWEST_PICTURES = 10  # to calibrate on, and as many again to check on
 
 
 @dataclass(frozen=True)
 class Target:
     format: Format
-    precision: Precision
+    precision: str
     path: Path
 
 
@@ -40,36 +37,36 @@ class Options:
     min_agreement: float = 0.97
 
     def __post_init__(self) -> None:
-        sides = self.size if isinstance(self.size, tuple | list) and len(self.size) == 2 else [self.size]
-        if self.size is not None and not all(_is_count(side) for side in sides):
-            raise InputError(f"size must be a number of pixels or (height, width), not {self.size!r}")
-        if self.batch not in (None, "dynamic") and not _is_count(self.batch):
-            raise InputError(f"batch must be 'dynamic' or a number from 1 up, not {self.batch!r}")
-        if self.opset not in OPSETS:
-            raise InputError(f"opset must be from {OPSETS[0]} to {OPSETS[-1]}, not {self.opset!r}")
+        for side in () if self.size is None else self._sides:
+            positive("size", side)
+        if self.batch not in (None, "dynamic"):
+            positive("batch", self.batch)
+        check_number("opset", self.opset, *OPSETS, whole=True)
         if isinstance(self.labels, str | Path):
             raise InputError("labels must be a list with a name for each class")
-        if not (self.preprocess in (None, *PREPROCESSING) or callable(self.preprocess)):
-            raise InputError(f"preprocess must be one of {', '.join(PREPROCESSING)}, not {self.preprocess!r}")
+        check_choice(
+            "preprocess", None if callable(self.preprocess) else self.preprocess, (None, *PREPROCESSING)
+        )
         for name in ("calibration_pictures", "check_pictures"):
-            if not _is_count(getattr(self, name), FEWEST_PICTURES):
-                raise InputError(f"{name} must be {FEWEST_PICTURES} or more, not {getattr(self, name)!r}")
+            check_number(name, getattr(self, name), FEWEST_PICTURES, whole=True)
         for name in ("min_accuracy_kept", "min_agreement"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise InputError(f"{name} must be from 0 to 1, not {getattr(self, name)!r}")
+            check_number(name, getattr(self, name), 0, 1)
+
+    @property
+    def _sides(self) -> Any:
+        return self.size if isinstance(self.size, tuple | list) and len(self.size) == 2 else [self.size] * 2
 
     @property
     def height_and_width(self) -> tuple[int, int] | None:
-        if self.size is None:
-            return self.resize.size if self.resize else None
-        height, width = self.size if isinstance(self.size, tuple | list) else (self.size, self.size)
-        return int(height), int(width)
+        return (
+            (int(self._sides[0]), int(self._sides[1]))
+            if self.size
+            else self.resize.size
+            if self.resize
+            else None
+        )
 
     def batch_for(self, format: Format) -> int | None:
         if self.batch is None:
-            return 1 if format == "tflite" else None  # phones and microcontrollers want fixed shapes
+            return format.batch
         return None if self.batch == "dynamic" else int(self.batch)
-
-
-def _is_count(value: Any, least: int = 1) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least

@@ -17,9 +17,9 @@ def check_places(targets: Sequence[Target]) -> None:
     """Refuse, before any slow work, a place that cannot be written or must not be."""
     for target in targets:
         path = target.path
-        if target.format != "savedmodel":
-            if path.suffix.lower() != f".{target.format}" or path.is_dir():
-                raise InputError(f"{path} must be a file whose name ends in .{target.format}")
+        if suffix := target.format.suffix:
+            if path.suffix.lower() != suffix or path.is_dir():
+                raise InputError(f"{path} must be a file whose name ends in {suffix}")
         elif path.is_file() or not {part.name for part in path.glob("*")} <= _SAVEDMODEL_PARTS:
             raise InputError(
                 f"{path} holds something other than a SavedModel, which would be lost; choose a new folder"

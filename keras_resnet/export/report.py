@@ -1,11 +1,10 @@
 """What an export measured."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from keras_resnet.errors import KerasResNetError
-from keras_resnet.export.options import Format, Precision
 
 REPORT_FILE = "report.json"
 REPORT_VERSION = 1
@@ -16,24 +15,20 @@ class ExportError(KerasResNetError):
 
 
 @dataclass(frozen=True)
-class Check:
+class ExportedFile:
     """A file's answers beside those of the Keras model in float32."""
 
+    path: Path
+    format: str
+    precision: str
     pictures: int
     latency_ms: float  # on this machine, for one picture or for the file's fixed batch
     max_difference: float  # in probability; for a backbone, as a share of its largest output
     agreement: float | None  # the share of pictures that get the same label; None without real pictures
     accuracy: float | None  # None without labelled pictures
     float_accuracy: float | None
-
-
-@dataclass(frozen=True)
-class ExportedFile(Check):
-    path: Path
-    format: Format
-    precision: Precision
-    bytes: int
-    operators: dict[str, int]
+    bytes: int = 0
+    operators: dict[str, int] = field(default_factory=dict)
     calibration_pictures: int | None = None
     method: str | None = None  # how an int8 file was made
     float_tensors: tuple[str, ...] = ()  # those too sensitive for int8

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_resnet.card import ResizeRule
+from keras_resnet.data.images import noise
 from keras_resnet.errors import InputError
-from keras_resnet.inference.heads import noise
 from keras_resnet.inference.runtimes import Runtime, open_runtime
 
 WARM_UP_CALLS = 2  # the first call compiles, and the second may still size buffers
@@ -46,18 +46,23 @@ def benchmark(
     size = opened.size or (opened.resize or ResizeRule()).size
     images = noise((batch_size, *size, channels or 3))
     single = time_calls(lambda: opened(images[:1]), seconds / 2)
-    batched = time_calls(lambda: opened(images), seconds / 2)
-    median, p90 = np.percentile(single * 1000, [50, 90]).tolist()
-    rate = batch_size / float(np.median(batched))
-    return Benchmark(opened.name, opened.engine, size, median, p90, len(single), batch_size, rate)
+    rate = 1000 * batch_size / time_calls(lambda: opened(images), seconds / 2).median_ms
+    return Benchmark(opened.name, opened.engine, size, *single, batch_size, rate)
 
 
-def time_calls(call: Callable[[], Any], seconds: float) -> np.ndarray:
-    """The duration in seconds of each call, after a warm-up."""
+class Timing(NamedTuple):
+    median_ms: float
+    p90_ms: float
+    calls: int
+
+
+def time_calls(call: Callable[[], Any], seconds: float) -> Timing:
+    """After a warm-up."""
     for _ in range(WARM_UP_CALLS):
         call()
     stamps = [time.perf_counter()]
     while len(stamps) <= FEWEST_CALLS or stamps[-1] - stamps[0] < seconds:
         call()
         stamps.append(time.perf_counter())
-    return np.diff(stamps)
+    median, p90 = np.percentile(np.diff(stamps) * 1000, [50, 90]).tolist()
+    return Timing(median, p90, len(stamps) - 1)

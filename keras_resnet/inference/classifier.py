@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -10,21 +10,14 @@ import numpy as np
 from PIL import Image
 
 from keras_resnet.card import Card, ResizeRule
-from keras_resnet.data.images import UnreadablePicture, load_image, ten_crops
+from keras_resnet.data.images import UnreadablePicture, load_image, noise, ten_crops, unless_unreadable
 from keras_resnet.data.parallel import ordered_map
 from keras_resnet.errors import InputError
-from keras_resnet.inference.heads import noise, softmax
-from keras_resnet.inference.runtimes import Runtime, open_runtime
+from keras_resnet.inference.guessing import ends_in_logits
+from keras_resnet.inference.runtimes import KerasRuntime, Runtime, open_runtime
 from keras_resnet.inference.sources import checkpoint_for, locate
 
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
-
-
-@dataclass(frozen=True)
-class Prediction:
-    label: str
-    index: int
-    probability: float
 
 
 class Classifier:
@@ -54,14 +47,21 @@ class Classifier:
                 "package or is cut short; export it with keras-resnet, or in Python use "
                 "Classifier(model, preprocess=..., labels=...)"
             )
-        if self.runtime.classes < 2:
+        shape, *others = self.runtime.output_shapes.values()
+        if others or len(shape) != 2 or not shape[1] or self.runtime.shape[3] not in (1, 3, None):
+            raise InputError(
+                f"{self.runtime.name} is not a picture classifier; it must give (batch, classes)"
+            )
+        if shape[1] < 2:
             raise InputError(
                 f"{self.runtime.name} gives a single score; give it one for each class, as with Dense(2)"
             )
-        self.card = _complete_card(self.runtime, labels, resize)
+        self.card = _complete_card(self.runtime, shape[1], labels, resize)
         self._preprocess = preprocess
         self._logits = False
-        if self.runtime.resize is None:  # a file from elsewhere may end without a softmax
+        if isinstance(self.runtime, KerasRuntime):
+            self._logits = ends_in_logits(self.runtime.model)
+        elif self.runtime.resize is None:  # a file from elsewhere may end without a softmax
             scores = self._run(noise((2, *self.card.resize.size, 3)))
             self._logits = bool(scores.min() < 0 or scores.max() > 1)
 
@@ -73,7 +73,7 @@ class Classifier:
     def labels(self) -> tuple[str, ...]:
         return self.card.labels
 
-    def predict(self, pictures: Any, top: int = 5) -> list[list[Prediction]]:
+    def predict(self, pictures: Any, top: int = 5) -> list[Any]:
         """For each picture (a path, encoded bytes, a PIL image or an array), its `top` labels, best first."""
         return [self.best(row, top) for row in self._strict(pictures, crops=1)]
 
@@ -81,12 +81,11 @@ class Classifier:
         """An array of (pictures, classes)."""
         return np.array(list(self._strict(pictures, crops)), np.float32).reshape(-1, len(self.labels))
 
-    def best(self, probabilities: np.ndarray, top: int = 5) -> list[Prediction]:
+    def best(self, probabilities: np.ndarray, top: int = 5) -> Any:
         """The `top` labels of one picture's probabilities."""
         if top < 1:
             raise InputError(f"top must be 1 or more, not {top}")
-        order = ranking(probabilities)[:top].tolist()
-        return [Prediction(self.labels[index], index, float(probabilities[index])) for index in order]
+        return self.card.task.predictions(probabilities, self.labels, top)
 
     def stream(self, pictures: Any, crops: int = 1) -> Iterator[np.ndarray | UnreadablePicture]:
         """Yield each picture's probabilities, or the error that it gave, in order and in constant memory."""
@@ -94,16 +93,17 @@ class Classifier:
         rule = self.card.resize
 
         def decode(picture: Any) -> np.ndarray | UnreadablePicture:
-            try:
-                return ten_crops(picture, rule) if crops == 10 else load_image(picture, rule)[None]
-            except UnreadablePicture as error:
-                return error
+            return unless_unreadable(ten_crops if crops == 10 else load_image, picture, rule)
 
         per_batch = max(1, (self.runtime.shape[0] or self.runtime.best_batch) // crops)
         decoded = ordered_map(decode, map(_settled, _as_many(pictures)), ahead=max(2 * per_batch, 16))
         while batch := list(islice(decoded, per_batch)):
             good = [views for views in batch if isinstance(views, np.ndarray)]
-            rows = iter(self._run(np.concatenate(good)).reshape(len(good), crops, -1) if good else ())
+            rows = iter(
+                self._run(np.reshape(good, (-1, *good[0].shape[-3:]))).reshape(len(good), crops, -1)
+                if good
+                else ()
+            )
             for views in batch:
                 yield next(rows).mean(axis=0) if isinstance(views, np.ndarray) else views
 
@@ -123,12 +123,7 @@ class Classifier:
             raise InputError(
                 f"{self.runtime.name} gives NaN, so its weights are damaged; train or copy it again"
             )
-        return softmax(scores) if self._logits else scores
-
-
-def ranking(probabilities: np.ndarray) -> np.ndarray:
-    """Class indices, best first. Ties, which are common in int8, go to the lower index, as with argmax."""
-    return np.argsort(-probabilities, kind="stable")
+        return self.card.task.activate(scores) if self._logits else scores
 
 
 def check_crops(crops: int) -> None:
@@ -151,16 +146,16 @@ def _settled(picture: Any) -> Any:
     return np.array(picture) if getattr(picture, "shape", ()) else picture
 
 
-def _complete_card(runtime: Runtime, labels: Sequence[str] | None, resize: ResizeRule | None) -> Card:
+def _complete_card(
+    runtime: Runtime, width: int, labels: Sequence[str] | None, resize: ResizeRule | None
+) -> Card:
     resize = resize or runtime.resize or (ResizeRule(runtime.size) if runtime.size else None)
     if resize is None:
         raise InputError(
             f"{runtime.name} takes any picture size; choose one with resize=ResizeRule((224, 224))"
         )
-    stored = runtime.card or Card(tuple(map(str, range(runtime.classes))), resize)
+    stored = runtime.card or Card(tuple(map(str, range(width))), resize)
     card = replace(stored, resize=resize, labels=stored.labels if labels is None else tuple(labels))
-    if len(card.labels) != runtime.classes:
-        raise InputError(
-            f"{runtime.name} has {runtime.classes} classes but {len(card.labels)} labels; give one each"
-        )
+    if len(card.labels) != width:
+        raise InputError(f"{runtime.name} has {width} classes but {len(card.labels)} labels; give one each")
     return card

@@ -1,14 +1,17 @@
 """Accuracy on labelled pictures."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from keras_resnet.data.datasets import Data, open_dataset
 from keras_resnet.data.images import UnreadablePicture
+from keras_resnet.data.matching import match_labels
 from keras_resnet.data.splits import Dataset
 from keras_resnet.errors import InputError
-from keras_resnet.inference.classifier import Classifier, check_crops, ranking
-from keras_resnet.inference.matching import match_labels
+from keras_resnet.inference.classifier import Classifier, check_crops
 from keras_resnet.progress import say, track
 
 
@@ -35,19 +38,18 @@ def evaluate(model: Any, data: Data, crops: int = 1, split: str | None = None) -
         say("None of the model's held-out pictures is here, so all are scored, even any that it trained on.")
     truths = match_labels(pictures.labels, dataset.classes, classifier.card)
 
-    ranks, unreadable = [], []
-    results = track(classifier.stream(iter(pictures.sources), crops), "Evaluating", len(pictures))
-    for result, truth, picture in zip(results, truths, pictures.names, strict=True):
-        if isinstance(result, UnreadablePicture):
-            say(f"Left out: {result}")
-            unreadable.append(picture)
-        else:
-            ranks.append(int((ranking(result) == truth).argmax()))
-    if not ranks:
+    results: list[Any] = list(
+        track(classifier.stream(iter(pictures.sources), crops), "Evaluating", len(pictures))
+    )
+    failed = np.array([isinstance(result, UnreadablePicture) for result in results])
+    for row in np.flatnonzero(failed):
+        say(f"Left out: {results[row]}")
+    if failed.all():
         raise InputError(f"none of the {len(pictures)} pictures can be read; check the files named above")
-    top1, top5 = (sum(rank < k for rank in ranks) / len(ranks) for k in (1, 5))
+    outputs, unreadable = np.stack(list(compress(results, ~failed))), compress(pictures.names, failed)
+    top1, top5 = classifier.card.task.scores(truths[~failed], outputs).values()
     whole = list(dataset.splits) == ["train"]
-    return Evaluation(top1, top5, len(ranks), "all" if whole else name, crops, tuple(unreadable))
+    return Evaluation(top1, top5, len(outputs), "all" if whole else name, crops, tuple(unreadable))
 
 
 def _choose_split(dataset: Dataset, wanted: str | None) -> str:

@@ -1,9 +1,9 @@
-"""One thin adapter for each runtime. All take a batch of RGB 0-255 pictures and give probabilities."""
+"""One thin adapter for each runtime. Each takes a batch of pictures and gives what its model gives."""
 
 import sys
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,10 +14,8 @@ import numpy as np
 
 from keras_resnet.card import CARD_FILE, Card, ResizeRule, stored_card
 from keras_resnet.data.parallel import usable_cores
-from keras_resnet.errors import InputError
-from keras_resnet.inference.heads import ends_in_logits, softmax
+from keras_resnet.errors import InputError, check_choice
 from keras_resnet.inference.sources import load_keras, locate, reading
-from keras_resnet.models.spec import check_choice
 
 ONNX_CARD_KEY = "keras_resnet"
 
@@ -33,13 +31,7 @@ def open_runtime(model: Any, threads: int | None = None, runtime: str | None = N
                 "OpenVINO runs ONNX files; give an exported .onnx file, or use `predict` with its cache"
             )
         return OpenVinoRuntime(source, threads)
-    if kind == "onnx":
-        return OnnxRuntime(source, threads)
-    if kind == "tflite":
-        return LiteRuntime(source, threads)
-    if kind == "savedmodel":
-        return SavedModelRuntime(source)
-    return KerasRuntime(*load_keras(source))
+    return READERS[kind](source, threads) if kind in READERS else KerasRuntime(*load_keras(source))
 
 
 class Runtime(ABC):
@@ -49,40 +41,38 @@ class Runtime(ABC):
     best_batch = 16
 
     def __init__(
-        self, name: str, card: Card | None, inputs: Sequence[Sequence[Any]], outputs: Sequence[Sequence[Any]]
+        self, name: str, card: Card | None, inputs: Sequence[Any], outputs: Mapping[str, Sequence[Any]]
     ) -> None:
-        takes, gives = ([_dimensions(shape) for shape in shapes] for shapes in (inputs, outputs))
-        ranks = [len(shape) for shape in takes], [len(shape) for shape in gives]
-        if ranks != ([4], [2]) or takes[0][3] not in (1, 3, None) or gives[0][1] is None:
-            raise InputError(
-                f"{name} is not a picture classifier: it takes {takes} and gives {gives}; "
-                "it must take (batch, height, width, 3) and give (batch, classes)"
-            )
-        self.name, self.card = name, card
-        self.shape = takes[0]
-        self.classes: int = gives[0][1]
+        takes = [_dimensions(shape) for shape in inputs]
+        if [len(shape) for shape in takes] != [4]:
+            raise InputError(f"{name} takes {takes}; it must take one (batch, height, width, channels)")
+        self.name, self.card, self.shape = name, card, takes[0]
+        self.output_shapes = {output: _dimensions(shape) for output, shape in outputs.items()}
         self.resize: ResizeRule | None = card.resize if card else None  # None marks a foreign model
         height, width = self.shape[1:3]
         self.size = (height, width) if height and width else None
 
     def __call__(self, images: Any) -> np.ndarray:
+        """The first output."""
+        return next(iter(self.outputs(images).values()))
+
+    def outputs(self, images: Any) -> dict[str, np.ndarray]:
         images = np.asarray(images)
         if images.ndim != 4 or any(
             wanted not in (None, given)
             for wanted, given in zip(self.shape[1:], images.shape[1:], strict=True)
         ):
             raise InputError(f"{self.name} takes batches of shape {self.shape}, not {images.shape}")
-        if not len(images):
-            return np.zeros((0, self.classes), np.float32)
-        fixed = self.shape[0]
-        if fixed is None:
-            return self._run(images)
-        padded = np.pad(images, [(0, -len(images) % fixed), (0, 0), (0, 0), (0, 0)])
-        parts = [self._run(part) for part in np.split(padded, len(padded) // fixed)]
-        return np.concatenate(parts)[: len(images)]
+        count, batch = len(images), self.shape[0] or len(images) or 1
+        if missing := -count % batch if count else batch:
+            images = np.pad(images, [(0, missing), (0, 0), (0, 0), (0, 0)])
+        parts = zip(*(self._run(part) for part in np.split(images, len(images) // batch)), strict=True)
+        joined = (np.concatenate(rows, dtype=np.float32)[:count] for rows in parts)
+        return dict(zip(self.output_shapes, joined, strict=True))
 
     @abstractmethod
-    def _run(self, images: np.ndarray) -> np.ndarray: ...
+    def _run(self, images: np.ndarray) -> Sequence[Any]:
+        """Each output, in the order of `output_shapes`."""
 
 
 def _dimensions(shape: Sequence[Any]) -> tuple[int | None, ...]:
@@ -111,13 +101,12 @@ class OnnxRuntime(Runtime):
             stored = self._session.get_modelmeta().custom_metadata_map.get(ONNX_CARD_KEY)
             inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
             card = Card.from_json(stored) if stored else None
-            super().__init__(str(path), card, [i.shape for i in inputs], [o.shape for o in outputs])
+            super().__init__(str(path), card, [i.shape for i in inputs], {o.name: o.shape for o in outputs})
             element = inputs[0].type.removeprefix("tensor(").removesuffix(")")
             self._input, self._dtype = inputs[0].name, np.dtype("float32" if element == "float" else element)
 
-    def _run(self, images: np.ndarray) -> np.ndarray:
-        (scores,) = self._session.run(None, {self._input: _cast(images, self._dtype)})
-        return np.asarray(scores, np.float32)
+    def _run(self, images: np.ndarray) -> Sequence[Any]:
+        return self._session.run(None, {self._input: _cast(images, self._dtype)})
 
 
 class OpenVinoRuntime(Runtime):
@@ -132,19 +121,19 @@ class OpenVinoRuntime(Runtime):
             card = Card.from_json(model.get_rt_info(key).astype(str)) if model.has_rt_info(key) else None
             if len(model.inputs) == 1 and (shape := model.input().partial_shape)[0].is_dynamic:
                 model.reshape([1, *shape[1:]])
-            shapes = (
-                [[n.get_max_length() for n in end.partial_shape] for end in side]
+            takes, gives = (
+                {end.any_name: [n.get_max_length() for n in end.partial_shape] for end in side}
                 for side in (model.inputs, model.outputs)
             )
-            super().__init__(str(path), card, *shapes)
+            super().__init__(str(path), card, list(takes.values()), gives)
             settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
             self._request = core.compile_model(model, "CPU", settings).create_infer_request()
         self._dtype = model.input().element_type.to_dtype()
         self._lock = Lock()  # a request has one set of buffers
 
-    def _run(self, images: np.ndarray) -> np.ndarray:
+    def _run(self, images: np.ndarray) -> Sequence[Any]:
         with self._lock:
-            return np.asarray(self._request.infer(_cast(images, self._dtype))[0], np.float32)
+            return self._request.infer(_cast(images, self._dtype)).to_tuple()
 
 
 def _import_openvino() -> Any:
@@ -170,14 +159,14 @@ class LiteRuntime(Runtime):
             card = stored_card(path) if zipfile.is_zipfile(path) else None
             self._interpreter = Interpreter(model_content=path.read_bytes(), num_threads=threads)
             inputs, outputs = self._interpreter.get_input_details(), self._interpreter.get_output_details()
-            shapes = ([tensor["shape_signature"] for tensor in side] for side in (inputs, outputs))
-            super().__init__(str(path), card, *shapes)
+            gives = {tensor["name"]: tensor["shape_signature"] for tensor in outputs}
+            super().__init__(str(path), card, [tensor["shape_signature"] for tensor in inputs], gives)
             self._interpreter.allocate_tensors()
-        self._input, self._output = inputs[0], outputs[0]
+        self._input, self._outputs = inputs[0], outputs
         self._planned = tuple(self._input["shape"])
         self._lock = Lock()  # an interpreter has one set of buffers
 
-    def _run(self, images: np.ndarray) -> np.ndarray:
+    def _run(self, images: np.ndarray) -> Sequence[Any]:
         scale, zero = self._input["quantization"]
         if scale and (scale, zero) != (1, 0):
             images = images / np.float32(scale) + zero
@@ -188,15 +177,17 @@ class LiteRuntime(Runtime):
                 self._planned = images.shape
             self._interpreter.set_tensor(self._input["index"], _cast(images, self._input["dtype"]))
             self._interpreter.invoke()
-            scores = self._interpreter.get_tensor(self._output["index"]).astype(np.float32)
-        scale, zero = self._output["quantization"]
-        return (scores - zero) * scale if scale else scores
+            return [self._read(tensor) for tensor in self._outputs]
+
+    def _read(self, tensor: dict[str, Any]) -> np.ndarray:
+        values, (scale, zero) = self._interpreter.get_tensor(tensor["index"]), tensor["quantization"]
+        return (values.astype(np.float32) - zero) * scale if scale else values
 
 
 class SavedModelRuntime(Runtime):
     engine = "TensorFlow"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, threads: int) -> None:
         import tensorflow as tf
 
         with reading(path, "SavedModel"):
@@ -205,14 +196,14 @@ class SavedModelRuntime(Runtime):
             self._loaded = tf.saved_model.load(path)  # owns the variables that the signature reads
             self._serve = self._loaded.signatures["serving_default"]
             inputs, outputs = self._serve.structured_input_signature[1], self._serve.structured_outputs
-            shapes = ([tensor.shape.as_list() for tensor in side.values()] for side in (inputs, outputs))
-            super().__init__(str(path), card, *shapes)
+            gives = {name: tensor.shape.as_list() for name, tensor in outputs.items()}
+            super().__init__(str(path), card, [tensor.shape.as_list() for tensor in inputs.values()], gives)
         ((self._input, spec),) = inputs.items()
         self._dtype = spec.dtype.as_numpy_dtype
 
-    def _run(self, images: np.ndarray) -> np.ndarray:
-        (scores,) = self._serve(**{self._input: _cast(images, self._dtype)}).values()
-        return np.asarray(scores, np.float32)
+    def _run(self, images: np.ndarray) -> Sequence[Any]:
+        outputs = self._serve(**{self._input: _cast(images, self._dtype)})
+        return [outputs[name] for name in self.output_shapes]
 
 
 class KerasRuntime(Runtime):
@@ -225,14 +216,20 @@ class KerasRuntime(Runtime):
 
         if not getattr(model, "inputs", None):
             raise InputError(f"{model.name} has no known input shape; build it on a keras.Input")
-        super().__init__(model.name, card, [t.shape for t in model.inputs], [t.shape for t in model.outputs])
+        gives = {tensor.name: tensor.shape for tensor in model.outputs}
+        super().__init__(model.name, card, [tensor.shape for tensor in model.inputs], gives)
         self.model = model
         self.resize = self.resize or resize_rule_of(model)
-        self._logits = ends_in_logits(model)
 
-    def _run(self, images: np.ndarray) -> np.ndarray:
+    def _run(self, images: np.ndarray) -> Sequence[Any]:
         from keras import tree
 
-        (scores,) = tree.flatten(self.model.predict_on_batch(_cast(images, np.float32)))
-        scores = np.asarray(scores, np.float32)
-        return softmax(scores) if self._logits else scores
+        outputs = tree.flatten(self.model.predict_on_batch(_cast(images, np.float32)))
+        return [np.asarray(output, np.float32) for output in outputs]
+
+
+READERS: dict[str, Callable[[Path, int], Runtime]] = {
+    "onnx": OnnxRuntime,
+    "tflite": LiteRuntime,
+    "savedmodel": SavedModelRuntime,
+}

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import keras
 
-from keras_resnet.errors import InputError
+from keras_resnet.errors import InputError, check_choice
 from keras_resnet.models.network import as_float32
-from keras_resnet.models.spec import check_choice
 from keras_resnet.models.stamp import Stamp
 
 

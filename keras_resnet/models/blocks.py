@@ -4,11 +4,11 @@ from typing import Any
 
 import keras
 
-from keras_resnet.errors import InputError
+from keras_resnet.errors import InputError, check_choice, positive
 from keras_resnet.models.layers import Layers, Tensor
 from keras_resnet.models.norms import Norm
 from keras_resnet.models.plan import Block, plan_block
-from keras_resnet.models.spec import Spec, check_choice, positive
+from keras_resnet.models.spec import Spec
 
 
 def apply_block(x: Tensor, block: Block, spec: Spec, layers: Layers) -> Tensor:

@@ -6,8 +6,7 @@ from typing import Any
 
 import keras
 
-from keras_resnet.errors import InputError
-from keras_resnet.models.spec import check_choice
+from keras_resnet.errors import InputError, check_choice
 
 Norm = str | Callable[..., keras.Layer]
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from keras_resnet.errors import InputError
-from keras_resnet.models.spec import EXPANSION, Spec, check_choice
+from keras_resnet.errors import InputError, check_choice
+from keras_resnet.models.spec import EXPANSION, Spec
 
 Shortcut = Literal["none", "identity", "pad", "project", "pool and project"]
 

@@ -1,27 +1,15 @@
 """What a network is, as data. A variant is a few fields, never a copy of a function."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from numbers import Integral, Real
 from typing import Any
 
-from keras_resnet.errors import InputError
+from keras_resnet.errors import InputError, check_choice, check_number, positive
 
 VARIANTS = ("v1", "v1b", "v1c", "v1d", "v2")
 STEMS = ("imagenet", "cifar")
 SHORTCUTS = ("A", "B", "C")
 EXPANSION = 4  # a bottleneck's output is this many times its stage's width
-
-
-def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
-    if not isinstance(value, str | Real | None) or value not in choices:
-        raise InputError(f"{argument}={value!r} is not one of {', '.join(map(repr, choices))}")
-
-
-def positive(argument: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{argument} takes whole numbers of 1 or more, not {value!r}")
-    return int(value)
 
 
 def _positives(argument: str, values: Any, shape: Any = None) -> tuple[Any, ...]:
@@ -96,8 +84,7 @@ class Spec:
         ):
             if getattr(self, argument) is not None:
                 store(argument, _positives(argument, getattr(self, argument), shape))
-        if not isinstance(self.stochastic_depth, Real) or not 0 <= float(self.stochastic_depth) < 1:
-            raise InputError(f"stochastic_depth={self.stochastic_depth!r} must be at least 0 and under 1")
+        check_number("stochastic_depth", self.stochastic_depth, 0, 1, ends="[)")
         store("stochastic_depth", float(self.stochastic_depth))
 
     def _check_combinations(self) -> None:

@@ -58,11 +58,9 @@ def _gpu_precision(compute_capability: int) -> str:
 
 def _cpu_precision() -> str:
     """Where the processor multiplies bfloat16 itself, oneDNN's convolutions are up to twice as fast in it."""
-    from tensorflow.python.util._pywrap_util_port import IsMklEnabled
-
     info = Path("/proc/cpuinfo")
     native = info.exists() and "avx512_bf16" in info.read_text() and "ONEDNN_MAX_CPU_ISA" not in os.environ
-    return "mixed_bfloat16" if native and IsMklEnabled() else "float32"
+    return "mixed_bfloat16" if native and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0" else "float32"
 
 
 def _tensorflow() -> Devices:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from keras_resnet.card import ResizeRule, stored_card
 from keras_resnet.data.batches import steps_per_epoch
-from keras_resnet.data.survey import Survey
-from keras_resnet.errors import InputError
+from keras_resnet.data.preparation import PreparedData
+from keras_resnet.errors import InputError, check_number
 from keras_resnet.inference.sources import RUN_RECORD, locate
 from keras_resnet.models.family import name_of
 from keras_resnet.models.spec import Spec
@@ -33,8 +33,7 @@ class Request(NamedTuple):
 
 
 def check_seed(seed: Any) -> None:
-    if not isinstance(seed, int) or not 0 <= seed < 2**31:
-        raise InputError(f"seed={seed!r} must be a whole number from 0 to {2**31 - 1}")
+    check_number("seed", seed, 0, 2**31 - 1, whole=True)
 
 
 def read_request(
@@ -121,7 +120,7 @@ class Plan:
         return [Phase(range(epochs[0], epochs[-1] + 1), *key) for key, epochs in groups]
 
 
-def make_plan(request: Request, data: Survey, seed: int, devices: int) -> Plan:
+def make_plan(request: Request, data: PreparedData, seed: int, devices: int) -> Plan:
     recipe, spec, pictures = request.recipe, request.spec, len(data.dataset.train)
     if recipe.batch_per_device:
         recipe = recipe.override(batch_size=recipe.batch_size * devices)

@@ -1,4 +1,4 @@
-"""Fit the classifier alone, on features that are computed once."""
+"""Fit the head alone, on features that are computed once."""
 
 import math
 import warnings
@@ -10,9 +10,9 @@ from keras_resnet.card import ResizeRule
 from keras_resnet.data.batches import balancing_weights
 from keras_resnet.data.images import load_batches
 from keras_resnet.data.splits import Split
-from keras_resnet.inference.heads import softmax
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import track
+from keras_resnet.tasks.base import Head
 from keras_resnet.training.kernels import use_fast_kernels
 
 _BATCH = 16
@@ -36,35 +36,13 @@ def pooled_features(model: keras.Model, split: Split, rule: ResizeRule) -> np.nd
     return features
 
 
-def fit_head(
-    features: np.ndarray, labels: np.ndarray, balance: float, inverse_penalty: float
-) -> list[np.ndarray]:
-    """The kernel and bias of a logistic regression. The penalty is for features of unit length."""
+def fit_head(features: np.ndarray, pictures: Split, balance: float, inverse_penalty: float) -> Head:
+    """The task's linear fit, for raw features. The penalty is for features of unit length."""
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
 
-    centre = features.mean(0)
+    centre, weights = features.mean(0), balancing_weights(pictures.strata, balance)
     scaled = features - centre
-    length = float(np.linalg.norm(scaled)) / math.sqrt(len(scaled)) or 1.0
-    scaled /= length
-    regression = LogisticRegression(C=inverse_penalty, max_iter=300)
+    scaled /= (length := float(np.linalg.norm(scaled)) / math.sqrt(len(scaled)) or 1.0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        regression.fit(scaled, labels, sample_weight=balancing_weights(labels, balance))
-    kernel, bias = regression.coef_.T / length, regression.intercept_
-    if kernel.shape[1] == 1:  # two classes come as the difference between them
-        kernel, bias = kernel * [-0.5, 0.5], bias * [-0.5, 0.5]
-    return [kernel.astype(np.float32), (bias - centre @ kernel).astype(np.float32)]
-
-
-def head_scores(head: list[np.ndarray], features: np.ndarray) -> np.ndarray:
-    return softmax(features @ head[0] + head[1])
-
-
-def evenly(split: Split, most: int, seed: int) -> Split:
-    """About `most` pictures at most, with the large classes cut first."""
-    if len(split) <= most:
-        return split
-    order = np.random.default_rng(seed).permutation(len(split))
-    each = max(most // len(np.unique(split.labels)), 10)
-    labels = split.labels[order]
-    return split.take(np.sort(np.concatenate([order[labels == label][:each] for label in np.unique(labels)])))
+        kernel, bias = pictures.task.fit_linear(scaled, pictures.labels, weights, inverse_penalty)
+    return [(kernel / length).astype(np.float32), (bias - centre @ kernel / length).astype(np.float32)]

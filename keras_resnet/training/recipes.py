@@ -1,13 +1,12 @@
 """Recipes, as data. Any field can be overridden."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
-from numbers import Integral, Real
 from typing import Any
 
 from keras_resnet.data.augment import AUGMENTATIONS
-from keras_resnet.errors import InputError
-from keras_resnet.models.spec import check_choice
+from keras_resnet.errors import InputError, check_choice, check_number
 
 
 @dataclass(frozen=True)
@@ -112,15 +111,9 @@ _UNBOUNDED = {"learning_rate", "weight_decay", "mixup"}
 
 
 def _check_number(name: str, value: Any, whole: bool) -> None:
+    most = math.inf if whole or name in _UNBOUNDED else 0.5 if name == "val_share" else 1
     for number in value if name == "decay_at" else [value]:
-        most = float("inf") if whole or name in _UNBOUNDED else 0.5 if name == "val_share" else 1
-        fits = isinstance(number, Integral if whole else Real) and not isinstance(number, bool)
-        if not fits or not 0 <= number <= most or (number == 0 and name in _POSITIVE):
-            kind = "a whole number" if whole else "a number"
-            least = "above 0" if name in _POSITIVE else "from 0"
-            raise InputError(
-                f"{name}={value!r} must be {kind} {least}" + (f" to {most}" if most <= 1 else "")
-            )
+        check_number(name, number, 0, most, whole=whole, ends="(]" if name in _POSITIVE else "[]")
 
 
 _FINETUNE = Recipe(

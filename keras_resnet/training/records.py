@@ -5,8 +5,8 @@ from typing import Any
 
 from keras_resnet.card import LABELS_FILE, Card, labels_text
 from keras_resnet.data.datasets import Data
+from keras_resnet.data.preparation import PreparedData
 from keras_resnet.data.splits import Dataset
-from keras_resnet.data.survey import Survey
 from keras_resnet.files import write_json, write_text
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.runtimes import KerasRuntime
@@ -14,7 +14,7 @@ from keras_resnet.progress import track
 from keras_resnet.training.run import History, Run
 
 
-def data_record(found: Survey, data: Data) -> dict[str, Any]:
+def data_record(found: PreparedData, data: Data) -> dict[str, Any]:
     return {
         "source": os.fspath(data) if isinstance(data, str | os.PathLike) else "arrays",
         "classes": found.dataset.classes,
@@ -36,8 +36,8 @@ def write_ending(
     run: Run, record: dict[str, Any], model: Any, card: Card, data: Dataset, history: History, epoch: int
 ) -> None:
     """Score the run's model, and write the report and the result."""
+    from keras_resnet.reports.run_page import write_report
     from keras_resnet.training.kernels import use_fast_kernels
-    from keras_resnet.training.report import write_report
 
     use_fast_kernels(model)
     name, crops = data.scored_split, record["settings"]["recipe"]["test_crops"]
@@ -46,7 +46,7 @@ def write_ending(
         track(split.sources, "Scoring", len(split)), crops
     )
     record["result"] = {
-        "top1": float((scored.argmax(1) == split.labels).mean()),
+        card.task.metric.key: card.task.score(split.labels, scored),
         "images": len(split),
         "split": name,
         "crops": crops,

@@ -8,7 +8,7 @@ from typing import Any
 
 from keras_resnet.card import Card
 from keras_resnet.data.datasets import Data, open_dataset
-from keras_resnet.data.survey import Survey, survey
+from keras_resnet.data.preparation import PreparedData, prepare_data
 from keras_resnet.files import StrPath
 from keras_resnet.models.spec import Spec
 from keras_resnet.progress import say
@@ -46,7 +46,7 @@ def train(
     run.check_usable()
     request = read_request(model, weights, recipe, overrides)
     prefer_fast_kernels()
-    found = survey(open_dataset(data), request.recipe.val_share, seed)
+    found = prepare_data(open_dataset(data), request.recipe.val_share, seed)
     devices = find_devices()
     plan = make_plan(request, found, seed, devices.count)
     settings = {"recipe": asdict(plan.recipe), "network": plan.spec.to_dict(), "weights": plan.weights}
@@ -61,20 +61,20 @@ def train(
             return run
         _announce(plan, found, devices)
 
-        from keras_resnet.training.fitting import Fitting
+        from keras_resnet.training.trainer import Trainer
 
         card = Card(found.dataset.classes, plan.rule, held_out=found.held_out)
-        fitting = Fitting(run, plan, found.dataset, card, devices, tensorboard)
+        trainer = Trainer(run, plan, found.dataset, card, devices, tensorboard)
         if devices.writes:
             write_beginning(run, record, card, found.dataset)
-        standing = fitting.fit()
+        state = trainer.fit()
         if devices.writes:
-            best = fitting.product if fitting.is_best else run.load_model()
-            write_ending(run, record, best, card, found.dataset, standing.history, standing.best_epoch or 0)
+            best = trainer.product if trainer.is_best else run.load_model()
+            write_ending(run, record, best, card, found.dataset, state.history, state.best_epoch or 0)
     return run
 
 
-def _announce(plan: Plan, found: Survey, devices: Devices) -> None:
+def _announce(plan: Plan, found: PreparedData, devices: Devices) -> None:
     if not devices.writes:
         return
     counts = ", ".join(f"{len(split)} {name}" for name, split in sorted(found.dataset.splits.items()))

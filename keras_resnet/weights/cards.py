@@ -1,6 +1,8 @@
 """The labels and resize rule of a Keras model that holds one of our networks."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import keras
 
@@ -24,18 +26,16 @@ def resize_rule_of(model: keras.Model) -> ResizeRule | None:
 
 def card_of(model: keras.Model) -> Card | None:
     """ImageNet's card if the model's output is a pretrained ImageNet head; otherwise None."""
-    last, rule = _last_layer(model), resize_rule_of(model)
+    last = next((step for step in final_layers(model) if not isinstance(step, _KEEP_CLASSES)), None)
+    rule = resize_rule_of(model)
     if rule is None or last is None or last.name != HEAD or getattr(last, "units", None) != 1000:
         return None
     ours = any(stamp.imagenet_head and last in body.layers for body, stamp in bodies(model))
     return imagenet_card(rule) if ours else None
 
 
-def _last_layer(model: keras.Model) -> keras.Layer | None:
-    """The layer that decides what the single output's columns mean."""
-    if len(getattr(model, "outputs", None) or ()) != 1:
-        return None
-    # A functional model may end in a bare `keras.ops` call.
-    steps = getattr(model, "operations", model.layers)
-    last = next((step for step in reversed(steps) if not isinstance(step, _KEEP_CLASSES)), None)
-    return _last_layer(last) if isinstance(last, keras.Model) else last
+def final_layers(model: keras.Model) -> Iterator[Any]:
+    """The steps that lead to a single output, last first. One may be a bare `keras.ops` call."""
+    if len(getattr(model, "outputs", None) or ()) == 1:
+        for step in reversed(getattr(model, "operations", model.layers)):
+            yield from final_layers(step) if isinstance(step, keras.Model) and step.built else [step]

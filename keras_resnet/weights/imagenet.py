@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_resnet.card import Card, ResizeRule
-from keras_resnet.errors import InputError
-from keras_resnet.models.spec import positive
+from keras_resnet.errors import InputError, positive
 
 
 @cache

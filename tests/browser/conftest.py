@@ -1,15 +1,9 @@
-import os
 import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture(scope="session")
-def missing():
-    return pytest.fail if os.environ.get("CI") else pytest.skip
 
 
 @pytest.fixture(scope="module")

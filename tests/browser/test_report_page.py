@@ -5,7 +5,7 @@ import pytest
 
 from keras_resnet import Card, ResizeRule, ResNet20
 from keras_resnet.data.splits import Split
-from keras_resnet.training.report import write_report
+from keras_resnet.reports.run_page import write_report
 
 ODD = (
     "<script>",

@@ -10,16 +10,17 @@ import pytest
 
 import keras_resnet
 from keras_resnet import InputError, ResizeRule, Run, Spec, TargetMissed
-from keras_resnet.compression import judge, search
+from keras_resnet.compression import int8_files, search
 from keras_resnet.compression.goal import Goal, Measures
+from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.intervals import accuracy_interval, loss_interval
-from keras_resnet.compression.judge import Judge
-from keras_resnet.compression.lessons import Teacher
 from keras_resnet.compression.network import Network
-from keras_resnet.compression.pictures import find_unlabelled, three_parts
+from keras_resnet.compression.pictures import find_unlabelled, train_val_test
 from keras_resnet.compression.students import Parent, Student
+from keras_resnet.compression.teaching import Distiller
 from keras_resnet.models.family import FAMILY
-from keras_resnet.training.keeper import Keeper
+from keras_resnet.training import distillation
+from keras_resnet.training.checkpointer import Checkpointer
 
 CLASSES = ("<b>moss", "rust", "sky")
 
@@ -40,9 +41,9 @@ def original(photos, tmp_path_factory):
 @pytest.fixture
 def quick(monkeypatch, measure_by_size):
     """One short candidate, and no clock."""
-    monkeypatch.setattr(Judge, "measure", measure_by_size)
+    monkeypatch.setattr(Int8Files, "measure", measure_by_size)
     monkeypatch.setattr(search, "CANDIDATES", 1)
-    monkeypatch.setattr(Teacher, "steps", search.TRIAL_STEPS)
+    monkeypatch.setattr(Distiller, "steps", search.TRIAL_STEPS)
 
 
 def test_the_command_leaves_an_ordinary_smaller_run(cli, original, photos, tmp_path):
@@ -82,14 +83,14 @@ def test_a_stopped_search_resumes_and_a_missed_target_keeps_the_best(
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Keeper, "on_train_end", stop)
+        patch.setattr(Checkpointer, "on_train_end", stop)
         compress()
     with pytest.raises(InputError, match=r"speedup was 1000000.0, is 2"):
         compress(speedup=2)
     with pytest.raises(InputError, match="has no model yet"):
         keras_resnet.train(photos, tmp_path, tmp_path / "other")
 
-    monkeypatch.setattr(Teacher, "_answers", None)  # neither of these may be done again
+    monkeypatch.setattr(distillation, "write_answers", None)  # neither of these may be done again
     monkeypatch.setattr(keras.Model, "fit", None)
     for _ in range(2):
         with pytest.raises(TargetMissed, match=r"as fast, not 1e\+06×") as raised:
@@ -99,7 +100,7 @@ def test_a_stopped_search_resumes_and_a_missed_target_keeps_the_best(
 
 
 def test_a_ruined_model_is_a_miss_unless_the_loss_was_allowed(original, photos, tmp_path, quick, monkeypatch):
-    monkeypatch.setattr(Judge, "answers", lambda judge, file, pictures: np.eye(3)[pictures.labels - 1])
+    monkeypatch.setattr(Int8Files, "answers", lambda judge, file, pictures: np.eye(3)[pictures.labels - 1])
     with pytest.raises(TargetMissed, match=r"loses 100\.0 points"):
         keras_resnet.compress(original, photos, tmp_path, size_mb=10)
     fast = Measures(1, 5, 1)
@@ -113,7 +114,7 @@ def test_one_noisy_timing_does_not_decide_the_verdict(original, photos, tmp_path
     def measure(judge, file):
         return Measures(latency := next(timings), 1 / latency, 1)
 
-    monkeypatch.setattr(Judge, "measure", measure)
+    monkeypatch.setattr(Int8Files, "measure", measure)
     run = keras_resnet.compress(original, photos, tmp_path, latency_ms=2)
     assert run.record["compression"]["latency_ms"] == 1.2
 
@@ -156,11 +157,11 @@ def test_a_candidate_that_its_trial_found_too_slow_comes_last():
 def test_a_busy_machine_does_not_flatter_a_candidate(monkeypatch, tmp_path):
     quiet, busy = (2, 1), (18, 2)  # milliseconds of the original and the candidate
     timings = iter([quiet, busy, quiet, busy, busy, busy])
-    monkeypatch.setattr(judge, "ROUNDS", 1)
-    monkeypatch.setattr(judge, "open_runtime", lambda *_: None)
-    monkeypatch.setattr(judge, "_milliseconds", lambda runtimes: next(timings))
+    monkeypatch.setattr(int8_files, "ROUNDS", 1)
+    monkeypatch.setattr(int8_files, "open_runtime", lambda *_: None)
+    monkeypatch.setattr(int8_files, "_milliseconds", lambda runtimes: next(timings))
     (file := tmp_path / "original.onnx").touch()
-    judging = Judge(None, None, None, Goal(speedup=4), tmp_path)
+    judging = Int8Files(None, None, None, Goal(speedup=4), tmp_path)
     assert [judging.measure(file).speedup for _ in range(3)] == [2, 2, 1]
 
 
@@ -176,7 +177,10 @@ def test_each_candidate_gets_the_largest_pictures_that_its_timing_allows(efficie
     networks = {n: Network(FAMILY[n], {}, None, ResizeRule(), 5) for n in ("resnet18", "resnet50")}
     whole = Student.whole(networks["resnet50"])
     searching = object.__new__(search.Search)
-    searching.teacher, searching.original = Teacher(whole.parent.network, *[None] * 4), Measures(1, 1, 24e6)
+    searching.distiller, searching.original = (
+        Distiller(whole.parent.network, *[None] * 5),
+        Measures(1, 1, 24e6),
+    )
     searching._parents = [Parent("resnet18", networks["resnet18"]), whole.parent]
     searching._remembered = lambda key, work: work()
     searching._timed = lambda one: asdict(
@@ -198,7 +202,7 @@ def test_a_folder_without_splits_keeps_the_parts_that_the_model_was_trained_with
     photos = make_photos(tmp_path / "photos", dict.fromkeys(CLASSES, 50), side=8)
     settings = {"weights": None, "recipe": "tricks", "steps": 1, "val_share": 0.1, "seed": 3}
     run = keras_resnet.train(photos, Spec((1,), (4,), stem="cifar"), tmp_path / "run", **settings)
-    parts = three_parts(photos, keras_resnet.Classifier(run).card, 0.1, 3).dataset.splits
+    parts = train_val_test(photos, keras_resnet.Classifier(run).card, 0.1, 3).dataset.splits
     assert {name: list(part.names) for name, part in parts.items()} == json.loads(
         (run.path / "split.json").read_text()
     )

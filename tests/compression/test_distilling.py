@@ -1,57 +1,63 @@
 import keras
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 import keras_resnet
 from keras_resnet import RECIPES, ResizeRule, Spec
-from keras_resnet.compression import distil
-from keras_resnet.compression.lessons import Lessons, Teacher
-from keras_resnet.compression.network import Network
+from keras_resnet.compression import teaching
+from keras_resnet.compression.network import Network, read_network
 from keras_resnet.compression.shapes import CUTS
 from keras_resnet.compression.students import Parent, Student
+from keras_resnet.compression.teaching import Distiller
 from keras_resnet.models.backbone import last_map
 from keras_resnet.models.family import FAMILY
+from keras_resnet.training.devices import Devices
+from keras_resnet.training.distillation import DistillationBatches
 
 RULE = ResizeRule((128, 128))
 
 
 @pytest.fixture(scope="module")
-def teacher():
+def distiller(tmp_path_factory):
     keras.utils.set_random_seed(0)
     spec = Spec((1, 1, 1, 1), (4, 4, 8, 8))
     network = Network.of(keras_resnet.ResNet(spec, input_shape=(128, 128, 3), classes=2), spec, RULE)
     pixels = np.random.default_rng(0).integers(0, 256, (16, 6, 6, 3), np.uint8)
     pictures = keras_resnet.open_dataset((pixels, np.arange(16) % 2)).train
     recipe = RECIPES["finetune"].override(optimizer="muon", batch_size=4, mixup=0.5)
-    return Teacher(network, pictures, recipe, 0, "float32")
-
-
-@pytest.fixture(scope="module")
-def lessons(teacher, tmp_path_factory):
-    return teacher.lessons(tmp_path_factory.mktemp("lessons"), None)
+    return Distiller(
+        network,
+        pictures,
+        recipe,
+        0,
+        Devices("cpu", 1, "float32", jit_compile=False),
+        tmp_path_factory.mktemp("search"),
+    )
 
 
 @pytest.mark.parametrize("step", [0, 31, 32, 85])  # in the sample, after it, and the second time round
-def test_a_lesson_holds_the_teachers_answers_to_its_own_pictures(teacher, lessons, step):
-    assert len(lessons.hints) == teacher.steps // 2 == 80
-    model = teacher.network.build(classifier_activation=None)
-    images, hints, _ = lessons.batch(step, RULE.size)
+def test_a_batch_holds_the_teachers_answers_to_its_own_pictures(distiller, step):
+    batches = distiller.batches
+    assert len(batches.hints) == distiller.steps // 2 == 80
+    model = distiller.teacher.build(classifier_activation=None)
+    (images, hints), _ = batches.batch(step, RULE.size)
     logits, maps = keras.Model(model.input, (model.output, last_map(model))).predict_on_batch(images)
-    np.testing.assert_allclose(lessons.logits[step % 80], logits, atol=1e-4)
+    np.testing.assert_allclose(batches.logits[step % 80], logits, atol=1e-4)
     # With every component kept, the hints are the features, moved, turned and scaled.
     theirs, ours = (np.linalg.norm(x[0] - x[1], axis=-1) for x in (maps, hints.astype("float32")))
     np.testing.assert_allclose(ours / ours.mean(), theirs / theirs.mean(), atol=0.02)
 
 
-def test_training_starts_on_smaller_pictures_and_spares_frozen_stages(
-    teacher, lessons, tmp_path, monkeypatch
-):
-    phases, stream = [], Lessons.stream
-    monkeypatch.setattr(distil, "EPOCH_STEPS", 2)
-    monkeypatch.setattr(Lessons, "stream", lambda self, *phase: phases.append(phase) or stream(self, *phase))
-    student = distil.distil(teacher.network, lessons, 6, tmp_path, frozen=2)
-    assert phases == [(range(4), (96, 96)), (range(4, 6), (128, 128))]
-    before = teacher.network.arrays
+def test_training_starts_on_smaller_pictures_and_spares_frozen_stages(distiller, monkeypatch):
+    phases, stream = [], DistillationBatches.stream
+    monkeypatch.setattr(teaching, "EPOCH_STEPS", 2)
+    monkeypatch.setattr(
+        DistillationBatches, "stream", lambda self, *phase: phases.append(phase) or stream(self, *phase)
+    )
+    student = distiller.distil(distiller.teacher, 6, "student", frozen=2)
+    assert phases == [(0, 4, (96, 96)), (4, 6, (128, 128))]
+    before = distiller.teacher.arrays
     changed = {name[:6] for name in before if not np.array_equal(before[name][0], student.arrays[name][0])}
     assert changed == {"stage3", "stage4", "predic"}
 
@@ -60,3 +66,44 @@ def test_training_starts_on_smaller_pictures_and_spares_frozen_stages(
 def test_only_uncut_stages_before_the_last_two_are_frozen(name, frozen):
     parent = Parent(name, Network(FAMILY[name], {}, None, RULE, 2))
     assert [Student(parent, cut).frozen_stages for cut in CUTS[:4]] == frozen
+
+
+def test_a_student_with_a_teacher_beats_one_with_the_labels_alone(tmp_path, monkeypatch):
+    digits, rule = load_digits(), ResizeRule((8, 8), 1.0)
+    pixels = np.uint8(digits.images * 255 / 16)
+    settings = {
+        "recipe": "tricks",
+        "steps": 300,
+        "batch_size": 32,
+        "augment": "none",
+        "flip": False,
+        "mixup": 0.0,
+    }
+    data = {"train": (pixels[:1200], digits.target[:1200]), "test": (pixels[1200:], digits.target[1200:])}
+    run = keras_resnet.train(data, Spec((1, 1), (16, 32), stem="cifar"), tmp_path / "teacher", **settings)
+    teacher = read_network(run.load_model(), rule)
+
+    # Two in five of the student's labels are wrong, which only the teacher can tell it.
+    random = np.random.default_rng(0)
+    labels = np.where(random.random(300) < 0.4, random.integers(0, 10, 300), digits.target[:300])
+    recipe = RECIPES["finetune"].override(augment="none", flip=False, learning_rate=0.1, label_smoothing=0.0)
+    pictures, devices = (
+        keras_resnet.open_dataset((pixels[:300], labels)).train,
+        Devices("cpu", 1, "float32", jit_compile=False),
+    )
+    spec = Spec((1, 1), (8, 16), stem="cifar")
+    start = Network.of(keras_resnet.ResNet(spec, input_shape=(8, 8, 3), classes=10), spec, rule)
+
+    def top1(model):
+        return np.mean(
+            keras_resnet.Classifier(model).probabilities(pixels[1200:, ..., None]).argmax(1)
+            == digits.target[1200:]
+        )
+
+    taught = (
+        Distiller(teacher, pictures, recipe, 0, devices, tmp_path).distil(start, 300, "student", 0).build()
+    )
+    alone, batches = start.build(), keras_resnet.TrainingBatches(pictures, 10, rule, **recipe.batching)
+    keras_resnet.compile_model(alone, recipe, 300, steps=300)
+    alone.fit(batches.stream(0, 300), verbose=0)
+    assert top1(taught) > top1(alone) + 0.05 > 0.4

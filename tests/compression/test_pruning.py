@@ -14,6 +14,7 @@ from keras_resnet.compression.prune import keep_blocks, keep_channels, wire, wit
 from keras_resnet.compression.shapes import CUTS, cut_widths
 from keras_resnet.models.family import FAMILY
 from keras_resnet.models.plan import plan_stages
+from keras_resnet.tasks import SingleLabel
 
 RULE = ResizeRule((18, 18))
 IMAGES = np.random.default_rng(0).uniform(0, 255, (4, 18, 18, 3)).astype("float32")
@@ -87,7 +88,7 @@ def test_importance_finds_the_channels_that_contribute_nothing(variant):
     kept, widths = some_channels(whole, 0)
     silenced = unread(whole, kept)
     found = best_channels(
-        silenced, importance(silenced, [(IMAGES, np.eye(3, dtype="f")[[0, 1, 2, 0]])]), widths
+        silenced, importance(silenced, [(IMAGES, np.eye(3, dtype="f")[[0, 1, 2, 0]])], SingleLabel()), widths
     )
     np.testing.assert_equal(found, kept)
 

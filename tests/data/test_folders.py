@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_resnet import Card, InputError, ResizeRule, from_arrays, open_dataset
+from keras_resnet.data.preparation import prepare_data
 from keras_resnet.data.splits import digest, stratified
-from keras_resnet.data.survey import survey
 
 
 def labelled(dataset, split):
@@ -62,7 +62,7 @@ def test_an_unlabelled_test_folder_is_not_a_class(tmp_path, make_photos, capsys)
 )
 def test_folders_that_cannot_be_trained_on_say_why(tmp_path, make_photos, counts, cause):
     with pytest.raises(InputError, match=cause):
-        survey(open_dataset(make_photos(tmp_path, counts)), 0.1, 0)
+        prepare_data(open_dataset(make_photos(tmp_path, counts)), 0.1, 0)
 
 
 def test_unreadable_pictures_and_copies_across_splits_are_named(tmp_path, make_photos, capsys):
@@ -70,7 +70,7 @@ def test_unreadable_pictures_and_copies_across_splits_are_named(tmp_path, make_p
     (root / "train/a/cut.png").write_bytes((root / "train/a/0.png").read_bytes()[:100])
     (root / "train/a/gone.png").symlink_to(root / "nowhere")
     shutil.copy(root / "train/a/1.png", root / "val/a/copy.png")
-    found = survey(open_dataset(root), 0.1, 0)
+    found = prepare_data(open_dataset(root), 0.1, 0)
     assert list(found.unreadable) == ["train/a/cut.png", "train/a/gone.png"]
     assert labelled(found.dataset, "train") == ["a", "a", "b", "b"]
     assert found.in_two_splits == [("train/a/1.png", "val/a/copy.png")]
@@ -80,7 +80,7 @@ def test_unreadable_pictures_and_copies_across_splits_are_named(tmp_path, make_p
 
 def test_a_made_split_is_seeded_and_is_found_again_after_the_folder_changes(tmp_path, make_photos):
     root = make_photos(tmp_path / "photos", {"a": 30, "b": 10})
-    found, again, other = (survey(open_dataset(root), 0.1, seed) for seed in (0, 0, 1))
+    found, again, other = (prepare_data(open_dataset(root), 0.1, seed) for seed in (0, 0, 1))
     assert labelled(found.dataset, "test") == labelled(found.dataset, "val") == ["a", "a", "a", "b"]
     assert found.held_out == again.held_out != other.held_out
 
@@ -117,5 +117,5 @@ def test_arrays_take_names_or_numbers_as_labels():
 def test_an_unreadable_files_name_cannot_steer_the_terminal(tmp_path, make_photos, capsys):
     root = make_photos(tmp_path, {"a": 2, "b": 2})
     (root / "a/\x1b[2J.png").touch()
-    survey(open_dataset(root), 0, 0)
+    prepare_data(open_dataset(root), 0, 0)
     assert "a/\\x1b[2J.png" in capsys.readouterr().err

@@ -8,8 +8,8 @@ import pytest
 
 from keras_resnet import InputError, open_dataset
 from keras_resnet.data.decoding import decode
+from keras_resnet.data.preparation import prepare_data
 from keras_resnet.data.splits import Dataset
-from keras_resnet.data.survey import survey
 
 DEBIAN = Path("/usr/share/datasets/fashion-mnist")
 
@@ -39,7 +39,7 @@ def test_fashion_mnist_comes_out_as_its_makers_published_it(tfds):
     expected = zip(map(bytes, pictures), published("t10k-labels-idx1", 8), strict=True)
     read = (decode(source).getchannel("R").tobytes() for source in dataset.held_out.sources)
     assert sorted(zip(read, dataset.held_out.labels, strict=True)) == sorted(expected)
-    assert survey(Dataset(dataset.classes, {"train": dataset.held_out}), 0, 0).usual_side == 28
+    assert prepare_data(Dataset(dataset.classes, {"train": dataset.held_out}), 0, 0).usual_side == 28
 
 
 def test_an_unknown_data_set_is_named(tfds):

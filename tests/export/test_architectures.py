@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from keras import layers
 
 from keras_resnet import ResNet, Spec, export
-from keras_resnet.export.execute import Executor
+from keras_resnet.export.graph.execute import Executor
 from keras_resnet.export.options import Options
-from keras_resnet.export.source import open_source
+from keras_resnet.export.traced import trace_model
 
 CLASSIFIERS = {
     "v1": {"variant": "v1", "bottleneck": True},
@@ -111,6 +111,6 @@ def test_folding_changes_nothing(lively, stack, skip, size):
     # A second reader of a tensor must stop anything from being folded into it.
     model = lively(keras.Model(tensors[0], {"end": tensors[-1]} | ({"early": tensors[2]} if skip else {})))
     images = noise(2, 41, 40, 3) / 32 - 4
-    found = Executor(open_source(model, Options()).graph)(images)
+    found = Executor(trace_model(model, Options()).graph)(images)
     for name, values in model(images).items():
         np.testing.assert_allclose(found[name], values, atol=1e-5 * max(np.abs(values).max(), 1))

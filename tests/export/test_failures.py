@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from keras_resnet import InputError, export
-from keras_resnet.export import placing, source
+from keras_resnet.export import placing, traced
 
 
 def contents(folder):
@@ -78,13 +78,14 @@ def test_too_few_pictures(cli, model_file, photos, out, tmp_path):
 def test_a_kill_in_the_middle_of_a_file(python, model_file, out, tmp_path):
     program = """
 import os, signal, sys
-from keras_resnet.export import pipeline, to_folder
+from keras_resnet.export import to_folder
+from keras_resnet.export.formats import tflite
 
 def half_and_die(graph, path, *args, **options):
     path.write_bytes(b"half of a model")
     os.kill(os.getpid(), signal.SIGKILL)
 
-pipeline.write_tflite = half_and_die
+tflite.write = half_and_die
 to_folder(sys.argv[1], sys.argv[2], size=48)
 """
     done = python("-c", program, model_file, out, check=False, env={"TMPDIR": str(tmp_path)})
@@ -107,7 +108,7 @@ def test_a_disk_that_fills_at_the_last_moment(model_file, out, monkeypatch):
 @pytest.mark.parametrize("format", ["onnx", "tflite", "savedmodel"])
 @pytest.mark.parametrize("sure", [False, True])
 def test_a_file_that_disagrees_is_not_kept(format, sure, tiny, out, monkeypatch):
-    model, fold = tiny(), source.fold
+    model, fold = tiny(), traced.fold
     if sure:  # every probability is 0 or 1 to many digits, whatever the fault
         model.get_layer("predictions").bias.assign([40, 0, 0, 0, 0])
 
@@ -118,7 +119,7 @@ def test_a_file_that_disagrees_is_not_kept(format, sure, tiny, out, monkeypatch)
             [replace(first, weights=replace(first.weights, kernel=first.weights.kernel[::-1]))]
         )
 
-    monkeypatch.setattr(source, "fold", faulty)
+    monkeypatch.setattr(traced, "fold", faulty)
     with pytest.raises(export.ExportError, match="from the Keras model"):
         export.to_folder(model, out, formats=[format])
 

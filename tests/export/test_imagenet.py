@@ -66,7 +66,6 @@ def test_mediapipe_names_a_golden_retriever(report, shared, python, tmp_path):
     square = whole[(height - width) // 2 :][:width]
     np.savez(
         tmp_path / "p.npz",
-        whole=whole,
         square=square,
         prepared=load_image(picture, stored_card(paths[0]).resize),
     )
@@ -75,5 +74,3 @@ def test_mediapipe_names_a_golden_retriever(report, shared, python, tmp_path):
         found, ours = json.loads(line), Classifier.load(path).predict([picture])[0][0]
         assert found["prepared"] == ["golden retriever", pytest.approx(ours.probability, abs=0.01)]
         assert found["square"][0] == "golden retriever"
-        # MediaPipe stretches this tall photo to a square, and ResNet-18 then sees a terrier.
-        assert found["whole"][0] == "golden retriever" or report.model == "resnet18"

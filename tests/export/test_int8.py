@@ -16,17 +16,16 @@ from hypothesis import strategies as st
 from keras import layers
 
 from keras_resnet import Card, InputError, ResizeRule, export
-from keras_resnet.export.calibrate import Moments, calibrate
-from keras_resnet.export.equalise import equalise
-from keras_resnet.export.execute import Executor
-from keras_resnet.export.graph import Weights
-from keras_resnet.export.onnx import write_onnx
+from keras_resnet.export.formats import FORMATS
+from keras_resnet.export.graph.execute import Executor
+from keras_resnet.export.graph.nodes import Weights
+from keras_resnet.export.int8.calibrate import Moments, calibrate
+from keras_resnet.export.int8.equalise import equalise
+from keras_resnet.export.int8.pictures import choose_pictures
+from keras_resnet.export.int8.quantise import quantise
+from keras_resnet.export.int8.rounding import round_weights
 from keras_resnet.export.options import Options
-from keras_resnet.export.pictures import choose_pictures
-from keras_resnet.export.quantise import quantise
-from keras_resnet.export.rounding import round_weights
-from keras_resnet.export.source import open_source
-from keras_resnet.export.tflite import write_tflite
+from keras_resnet.export.traced import trace_model
 
 WRITERS = [(export.to_onnx, "m.onnx"), (export.to_tflite, "m.tflite")]
 
@@ -35,7 +34,7 @@ WRITERS = [(export.to_onnx, "m.onnx"), (export.to_tflite, "m.tflite")]
     "fields", [{}, {"variant": "v2"}, {"shortcut": "A"}, {"bottleneck": True, "groups": 4}]
 )
 def test_equalising_changes_weights_but_not_answers(fields, tiny, digits):
-    graph, images = open_source(tiny(**fields), Options()).graph, digits[0][:16]
+    graph, images = trace_model(tiny(**fields), Options()).graph, digits[0][:16]
     equalised, _ = equalise(graph, calibrate(graph, images), 1.0)
     changed = [
         not np.allclose(node.weights.kernel, equalised.nodes[name].weights.kernel)
@@ -73,10 +72,10 @@ def test_rounded_weights_cannot_saturate_and_beat_plain_rounding(inputs, groups,
 
 
 def test_both_converters_keep_our_ranges_and_rounding(tiny, digits, tmp_path):
-    graph = open_source(tiny(variant="v2"), Options()).graph
+    graph = trace_model(tiny(variant="v2"), Options()).graph
     quantised = quantise(graph, calibrate(graph, digits[0][:32]), 1.0, 10.0).rounded
-    write_onnx(quantised, tmp_path / "m.onnx", None, batch=None, opset=17)
-    write_tflite(quantised, tmp_path / "m.tflite", None, batch=1)
+    for name in ("onnx", "tflite"):
+        FORMATS[name].writer.write(quantised, tmp_path / f"m.{name}", None, Options())
     in_onnx = [onnx.numpy_helper.to_array(t) for t in onnx.load(tmp_path / "m.onnx").graph.initializer]
     model = flatbuffer_utils.read_model(tmp_path / "m.tflite")
     scales = [tensor.quantization.scale for tensor in model.subgraphs[0].tensors]
@@ -91,8 +90,8 @@ def test_both_converters_keep_our_ranges_and_rounding(tiny, digits, tmp_path):
         )
 
     for node in list(quantised.nodes.values())[1:]:
-        assert among(node.grid.scale, in_onnx) and among(
-            node.grid.scale, [s for s in scales if s is not None]
+        assert among(node.quant.scale, in_onnx) and among(
+            node.quant.scale, [s for s in scales if s is not None]
         )
         if node.op == "conv":
             whole = np.rint(node.weights.kernel / node.weights.step)
@@ -110,10 +109,10 @@ def test_onnx_runtime_runs_every_layer_in_integers(exported, tmp_path):
     assert not {"Conv", "FusedConv", "Gemm", "MatMul", "DequantizeLinear"} & operators
 
 
-@pytest.mark.skipif(
-    platform.machine() != "x86_64" or not shutil.which("valgrind"), reason="needs valgrind on x86"
-)
-def test_int8_gives_the_same_answers_without_vnni(exported, digits, run_file, tmp_path):
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 saturates")
+def test_int8_gives_the_same_answers_without_vnni(exported, digits, run_file, missing, tmp_path):
+    if not shutil.which("valgrind"):
+        missing("valgrind is not on PATH")
     # Valgrind shows the program a processor with AVX2 and nothing newer.
     images = np.concatenate([digits[0][300:310], np.full((1, 32, 32, 3), 255, np.uint8)])
     np.save(tmp_path / "images.npy", images)
@@ -182,7 +181,7 @@ def test_rare_wild_pictures_do_not_set_the_ranges(white, kept):
     model.layers[1].set_weights([np.array([[0.001, 1]] * 12), np.array([0, -2500])])
     images = np.random.default_rng(0).integers(50, 150, (40, 2, 2, 3), np.uint8)
     images[:white] = 255
-    extents = calibrate(open_source(model, Options(preprocess="none")).graph, images).extents
+    extents = calibrate(trace_model(model, Options(preprocess="none")).graph, images).extents
     assert {len(extent.peaks) for extent in extents.values()} == {kept}
     assert (max(extent.peaks.max() for extent in extents.values()) > 500) == (white == 10)
 

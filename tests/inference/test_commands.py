@@ -103,9 +103,9 @@ def test_benchmark_arithmetic_leaves_out_the_warm_up(monkeypatch):
 
         def _run(self, images):
             self.now += (0.008 if self.now else 60) + 0.002 * len(images)
-            return images[:, 0, 0]
+            return [images[:, 0, 0]]
 
-    runtime = Clocked("clocked", None, [(None, 4, 4, 3)], [(None, 3)])
+    runtime = Clocked("clocked", None, [(None, 4, 4, 3)], {"scores": (None, 3)})
     monkeypatch.setattr("time.perf_counter", lambda: runtime.now)
     result = benchmark(runtime, batch_size=16, seconds=0)
     assert (result.latency_ms, result.latency_p90_ms, result.images_per_second) == pytest.approx(

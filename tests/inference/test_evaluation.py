@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_resnet import Card, Classifier, InputError, ResizeRule, evaluate, save_model
+from keras_resnet.data.matching import match_classes
 from keras_resnet.data.splits import digest
-from keras_resnet.inference.matching import match_classes
 
 
 def test_a_subset_of_classes_is_matched_by_name_or_id(files, paint, tmp_path):

@@ -9,7 +9,7 @@ import onnx
 import pytest
 import tensorflow as tf
 
-from keras_resnet import Classifier, InputError
+from keras_resnet import Classifier, InputError, ResizeRule
 from keras_resnet.inference.runtimes import open_runtime
 from keras_resnet.inference.sources import load_keras
 
@@ -71,18 +71,22 @@ def test_softmax_is_applied_exactly_once(activation, after, colour_model, images
     model = colour_model(activation, after())
     nested = keras.Sequential([keras.Input(images.shape[1:]), model])
     for one in (model, nested):
-        np.testing.assert_allclose(open_runtime(one)(images), by_hand(images), atol=1e-5)
+        np.testing.assert_allclose(probabilities(one, images), by_hand(images), atol=1e-5)
+
+
+def probabilities(model, images):
+    return Classifier(model, preprocess=np.asarray, resize=ResizeRule((12, 16), crop=1)).probabilities(images)
 
 
 def test_independent_scores_are_left_alone(colour_model, images):
     model = colour_model("sigmoid")
-    np.testing.assert_allclose(open_runtime(model)(images), model(images.astype("float32")), atol=1e-6)
+    np.testing.assert_allclose(probabilities(model, images), model(images.astype("float32")), atol=1e-6)
 
 
 def test_a_model_that_is_no_classifier_is_refused():
     body = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Conv2D(4, 1)])
     with pytest.raises(InputError, match="not a picture classifier"):
-        open_runtime(body)
+        Classifier(body, preprocess=np.asarray)
     with pytest.raises(InputError, match="no known input shape"):
         open_runtime(keras.Sequential([keras.layers.Dense(2)]))
     with pytest.raises(InputError, match="dict is not a Keras model"):

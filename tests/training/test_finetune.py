@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import keras_resnet
-from keras_resnet.training.probe import fit_head, head_scores
+from keras_resnet.data.splits import Split
+from keras_resnet.training.probe import fit_head
 
 
 def test_finetuning_learns_flowers_and_leaves_the_early_stages_alone(shared, tmp_path):
@@ -35,6 +36,8 @@ def test_the_probe_is_a_head_for_raw_features_and_does_not_favour_large_classes(
     random = np.random.default_rng(0)
     centres = 50 + 2 * np.eye(8)[:classes]
     labels, balanced = np.repeat(range(classes), [900] + [30] * (classes - 1)), np.arange(2000) % classes
-    head = fit_head(random.normal(centres[labels]), labels, balance=1, inverse_penalty=10)
-    guesses = head_scores(head, random.normal(centres[balanced])).argmax(1)
+    kernel, bias = fit_head(
+        random.normal(centres[labels]), Split([], labels, []), balance=1, inverse_penalty=10
+    )
+    guesses = (random.normal(centres[balanced]) @ kernel + bias).argmax(1)
     assert min((guesses[balanced == label] == label).mean() for label in range(classes)) > 0.7

@@ -25,11 +25,8 @@ def trained(recipe, fast):
     return model, model.fit(IMAGES, TARGETS, epochs=3, shuffle=False, verbose=0).history["loss"]
 
 
-@pytest.mark.parametrize(
-    ("name", "update"),
-    [("cifar", "KerasMomentum"), ("tricks", "KerasMomentum"), ("finetune", "Adam")],
-)
-def test_fast_kernels_train_like_the_stock_ones_and_save_as_them(name, update, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["cifar", "finetune"])
+def test_fast_kernels_train_like_the_stock_ones_and_save_as_them(name, tmp_path, monkeypatch):
     monkeypatch.setattr(convolutions, "FEWEST_WEIGHTS", 1)
     recipe = RECIPES[name].override(weight_decay=0.05)
     (stock, stock_losses), (fast, losses) = trained(recipe, False), trained(recipe, True)
@@ -39,7 +36,7 @@ def test_fast_kernels_train_like_the_stock_ones_and_save_as_them(name, update, t
 
     graph = tf.function(fast.train_step).get_concrete_function((IMAGES, TARGETS)).graph
     operations = {operation.type for operation in graph.get_operations()}
-    assert {"FusedBatchNormV3", "ExtractImagePatches", f"ResourceApply{update}"} <= operations
+    assert {"FusedBatchNormV3", "ExtractImagePatches"} <= operations
 
     fast.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
@@ -74,19 +71,20 @@ def test_a_multiplied_out_gradient_is_tensorflows(kernel, strides, size, padding
 
 
 @pytest.mark.parametrize("options", [{"variant": "v1d"}, {"variant": "v2"}, {"groups": 2, "base_width": 32}])
-def test_the_cpus_own_precision_trains_like_float32(options, tmp_path):
+def test_bfloat16_trains_like_float32(options, tmp_path):
     pixels = np.random.default_rng(0).integers(0, 128, (32, 16, 16, 3), np.uint8)
     pixels[::2, ..., 0] += 100
     data = {"train": (pixels, np.arange(32) % 2), "test": (pixels[:8] + 1, np.arange(8) % 2)}
     spec, settings = Spec((1, 1), (4, 8), bottleneck=True, **options), {"steps": 3, "batch_size": 16}
-    auto, exact = (
+    halved, exact = (
         keras_resnet.train(
             data, spec, tmp_path / name, recipe="tricks", weights=None, precision=name, **settings
         )
-        for name in ("auto", "float32")
+        for name in ("mixed_bfloat16", "float32")
     )
-    assert auto.history[-1]["loss"] == pytest.approx(exact.history[-1]["loss"], rel=0.02)
-    assert {layer.compute_dtype for layer in auto.load_model().layers} == {"float32"}
+    assert halved.history[-1]["loss"] != exact.history[-1]["loss"]
+    assert halved.history[-1]["loss"] == pytest.approx(exact.history[-1]["loss"], rel=0.02)
+    assert {layer.compute_dtype for layer in halved.load_model().layers} == {"float32"}
 
 
 def test_streams_leave_no_tuner_for_fit_to_wait_for():

@@ -5,7 +5,7 @@ import pytest
 import keras_resnet
 from keras_resnet import RECIPES, InputError, compile_model
 from keras_resnet.callbacks import StepDecay
-from keras_resnet.data.survey import survey
+from keras_resnet.data.preparation import prepare_data
 from keras_resnet.training.plan import make_plan, read_request
 
 X = np.random.default_rng(0).normal(size=(8, 5)).astype("float32")
@@ -34,7 +34,7 @@ def plan(side=32, pictures=300, devices=1, model=None, weights="default", recipe
     pixels = np.random.default_rng(0).integers(0, 256, (pictures + 2, side, side), np.uint8)
     labels = np.arange(len(pixels)) % 2
     data = keras_resnet.open_dataset({"train": (pixels[2:], labels[2:]), "val": (pixels[:2], labels[:2])})
-    return make_plan(read_request(model, weights, recipe, changes), survey(data, 0, 0), 0, devices)
+    return make_plan(read_request(model, weights, recipe, changes), prepare_data(data, 0, 0), 0, devices)
 
 
 @pytest.mark.parametrize(

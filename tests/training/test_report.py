@@ -11,16 +11,15 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from keras_resnet import ResNet20
-from keras_resnet.training.activation_maps import activation_maps
-from keras_resnet.training.scores import class_scores, confusions, to_csv
+from keras_resnet.reports.activation_maps import activation_maps
+from keras_resnet.reports.run_page import confusions
+from keras_resnet.reports.spreadsheet import to_csv
+from keras_resnet.tasks import SingleLabel
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=1))
-def test_scores_are_scikit_learns(pairs):
+def test_confusions_are_scikit_learns(pairs):
     truth, predicted = np.array(pairs).T
-    ours = [[s.precision, s.recall, s.f1, s.pictures] for s in class_scores("abcde", truth, predicted)]
-    theirs = metrics.precision_recall_fscore_support(truth, predicted, labels=range(5), zero_division=np.nan)
-    np.testing.assert_allclose(np.array(ours, float).T, theirs)
     matrix = np.zeros((5, 5), int)
     for row, column, count in confusions(truth, predicted):
         matrix[row, column] = count
@@ -35,7 +34,7 @@ def test_scores_are_scikit_learns(pairs):
     ],
 )
 def test_no_class_name_becomes_a_formula(name, cell):
-    text = to_csv(class_scores([name, "unused"], np.array([0]), np.array([0])))
+    text = to_csv([name, "unused"], SingleLabel().per_name(np.array([0]), np.array([[1, 0]])))
     _, first, second = csv.reader(io.StringIO(text, newline=""))
     assert (first, second) == (["0", cell, "1", "1.0", "1.0", "1.0"], ["1", "unused", "0", "", "", ""])
 
@@ -58,7 +57,7 @@ sys.modules["tensorflow"] = None
 import numpy as np
 from keras_resnet import Card, ResizeRule, ResNet20
 from keras_resnet.data.splits import Split
-from keras_resnet.training.report import write_report
+from keras_resnet.reports.run_page import write_report
 
 write_report(
     "report.html",

@@ -14,7 +14,7 @@ import pytest
 
 import keras_resnet
 from keras_resnet import InputError, KerasResNetError, Run, Spec
-from keras_resnet.training import keeper
+from keras_resnet.training import checkpointer
 
 TINY = {"blocks": (1, 1), "widths": (4, 8), "stochastic_depth": 0.2}
 SETTINGS = {"recipe": "tricks", "epochs": 8, "batch_size": 8, "learning_rate": 0.05, "val_share": 0.2}
@@ -42,14 +42,14 @@ def assert_same(run, other):
 
 
 def interrupt_after(monkeypatch, epochs):
-    record = keeper.Keeper.record
+    record = checkpointer.Checkpointer.record
 
     def stopping(self, epoch, scores):
         record(self, epoch, scores)
         if epoch == epochs:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(keeper.Keeper, "record", stopping)
+    monkeypatch.setattr(checkpointer.Checkpointer, "record", stopping)
 
 
 @pytest.fixture(scope="module")
@@ -162,7 +162,7 @@ def test_resuming_with_other_settings_or_pictures_says_what_differs(photos, tmp_
 
 
 def test_the_best_model_is_not_replaced_by_a_worse_one_across_a_resume(photos, tmp_path, monkeypatch):
-    record, weights = keeper.Keeper.record, {}
+    record, weights = checkpointer.Checkpointer.record, {}
 
     def scripted(self, epoch, scores):
         weights[epoch] = self.model.get_weights()
@@ -172,7 +172,7 @@ def test_the_best_model_is_not_replaced_by_a_worse_one_across_a_resume(photos, t
             scores | {"val_accuracy": [0.9, 0.9, 0.6, 0.9][epoch - 1], "val_loss": [3, 2, 1, 3][epoch - 1]},
         )
 
-    monkeypatch.setattr(keeper.Keeper, "record", scripted)
+    monkeypatch.setattr(checkpointer.Checkpointer, "record", scripted)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupt_after(patch, 3)
         train(photos, tmp_path, epochs=4)
@@ -187,7 +187,7 @@ def test_a_loss_that_turns_nan_stops_the_run_and_keeps_the_last_good_state(photo
         if epoch == 2:
             self.model.weights[0].assign(self.model.weights[0] * np.nan)
 
-    monkeypatch.setattr(keeper.Keeper, "on_epoch_begin", poison)
+    monkeypatch.setattr(checkpointer.Checkpointer, "on_epoch_begin", poison)
     with pytest.raises(KerasResNetError, match="NaN in epoch 3"):
         train(photos, tmp_path)
     run = Run(tmp_path)

@@ -1,6 +1,6 @@
 """TensorFlow kernels that Keras 3 does not call, and that are much faster without XLA.
 
-They are set on the objects alone: the layers and the optimizer stay stock ones, and so does any saved file.
+They are set on the objects alone: the layers stay stock ones, and so does any saved file.
 """
 
 import keras
@@ -14,12 +14,10 @@ def use_fast_kernels(model: keras.Model) -> None:
         return
     import tensorflow as tf
 
-    from keras_resnet.training.kernels import convolutions, norms, updates
+    from keras_resnet.training.kernels import convolutions, norms
 
     on_one_cpu = not tf.distribute.has_strategy() and not tf.config.get_visible_devices("GPU")
     for layer in all_layers(model):
         norms.fuse(layer)
         if on_one_cpu:
             convolutions.multiply_out_gradient(layer)
-    if on_one_cpu:
-        updates.fuse(model)

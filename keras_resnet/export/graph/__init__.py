@@ -1,0 +1,1 @@
+"""A model as plain data: tracing it, folding it and running it."""
