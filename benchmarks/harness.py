@@ -19,6 +19,7 @@ COMMON = {
     "OMP_NUM_THREADS": str(THREADS),
     "CI": "true",  # or OpenVINO and NNCF send usage reports
     "PYTHONDONTWRITEBYTECODE": "",  # or each start would compile its libraries again
+    "ORT_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # contestants share one GPU
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",

@@ -15,19 +15,18 @@ def load(path: Path) -> Model:
         card = json.loads(attached.read(CARD_FILE))
     interpreter = Interpreter(str(path), num_threads=min(os.cpu_count() or 1, 4))
     interpreter.allocate_tensors()
-    (image,), (probabilities,) = interpreter.get_input_details(), interpreter.get_output_details()
+    (image,), (output,) = interpreter.get_input_details(), interpreter.get_output_details()
 
-    def run(picture: np.ndarray) -> np.ndarray:
-        # An int8 file takes the same 0-255 values as a float one, as uint8.
-        interpreter.set_tensor(
-            image["index"], np.broadcast_to(picture, image["shape"]).astype(image["dtype"])
-        )
+    def run(images: np.ndarray) -> np.ndarray:
+        interpreter.set_tensor(image["index"], images.astype(image["dtype"]))  # int8 files take 0-255 too
         interpreter.invoke()
-        scores = interpreter.get_tensor(probabilities["index"])[0].astype(np.float32)
-        scale, zero = probabilities["quantization"]
-        return (scores - zero) * scale if scale else scores
+        values, (scale, zero) = (
+            interpreter.get_tensor(output["index"]).astype(np.float32),
+            output["quantization"],
+        )
+        return (values - zero) * scale if scale else values
 
-    return card, run
+    return card, image["shape"].tolist(), run
 
 
 if __name__ == "__main__":

@@ -17,12 +17,14 @@ _NAMES = {
     "models.blocks": ["residual_block", "residual_stage"],
     "models.spec": ["Spec"],
     "weights.imagenet": ["decode_predictions"],
-    "card": ["Card", "ResizeRule", "save_model"],
-    "inference.classifier": ["Classifier"],
-    "tasks": ["Prediction"],
+    "card": ["Card", "ResizeRule"],
+    "inference.saving": ["save_model"],
+    "inference.classifier": ["Classifier", "embed"],
+    "tasks": ["Prediction", "Task"],
     "inference.evaluation": ["evaluate"],
     "inference.benchmark": ["benchmark"],
-    "data.datasets": ["from_arrays", "open_dataset"],
+    "data.arrays": ["from_arrays"],
+    "data.datasets": ["open_dataset"],
     "data.batches": ["TrainingBatches", "ValidationBatches"],
     "training.train": ["train"],
     "training.run": ["Run"],
@@ -33,6 +35,7 @@ _NAMES = {
     "errors": ["InputError", "KerasResNetError"],
 }
 _HOME = {name: module for module, names in _NAMES.items() for name in names}
+_NEED_KERAS = ("builders", "models.b", "inference.saving", "training.optimizers", "training.kernels")
 
 __all__ = sorted([*_HOME, *_SUBMODULES])
 
@@ -41,6 +44,8 @@ def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return import_module(f"{__name__}.{name}")
     if name in _HOME:
+        if _HOME[name].startswith(_NEED_KERAS):
+            import_module(f"{__name__}.environment").import_keras()
         return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

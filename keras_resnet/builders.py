@@ -13,6 +13,7 @@ from keras_resnet.files import StrPath
 from keras_resnet.models.backbone import feature_extractor
 from keras_resnet.models.blocks import check_feature_map
 from keras_resnet.models.family import FAMILY, name_of
+from keras_resnet.models.input_range import mention_double_scaling
 from keras_resnet.models.layers import Layers, Tensor, WeightMismatch
 from keras_resnet.models.network import apply_body, apply_head, apply_pooling, apply_scaling
 from keras_resnet.models.norms import Norm, is_batch_norm
@@ -21,11 +22,19 @@ from keras_resnet.models.scaling import IMAGENET
 from keras_resnet.models.spec import Spec
 from keras_resnet.models.stamp import Stamp, wiring_of
 from keras_resnet.weights.bundle import Bundle
+from keras_resnet.weights.cards import attach_card
 from keras_resnet.weights.catalog import find_checkpoint, no_checkpoint, parse_name
 from keras_resnet.weights.load import read_checkpoint, read_file
 
 Shape = Sequence[int | None]
 _POLICIES = (None, "float32", "mixed_float16", "mixed_bfloat16", "float16", "bfloat16")
+
+
+class _Unless(str):
+    """A default that gives way to what a file of weights says."""
+
+
+SOFTMAX = _Unless("softmax")
 
 
 def ResNet(
@@ -36,7 +45,7 @@ def ResNet(
     input_shape: Shape | None = None,
     pooling: str | None = None,
     classes: int | None = None,
-    classifier_activation: Any = "softmax",
+    classifier_activation: Any = SOFTMAX,
     name: str | None = None,
     *,
     output_stride: int | None = None,
@@ -58,7 +67,7 @@ def ResNet(
             weights were scored at, or any size without the top.
         pooling: "avg", "max" or None, without the top.
         classes: By default as many as the weights have. Another number gives a new classifier.
-        classifier_activation: None gives logits.
+        classifier_activation: None gives logits. A head from a file keeps its own, unless this is given.
         name: The model's name.
         output_stride: 8 or 16 trades the last strides for dilation. The weights stay the same.
         levels: Without the top, return a dict of these feature maps, from "C1" to "C5".
@@ -85,25 +94,37 @@ def ResNet(
         if bundle:
             if include_top and not (classes or bundle.classes):
                 raise WeightMismatch(
-                    "its classifier is missing, or is not one dense layer after average pooling; "
-                    "pass include_top=False, or classes= for a new one"
+                    "its classifier is missing, or is not one dense layer after average pooling with "
+                    "nothing in "
+                    "front of the network; load the whole model with Keras, or pass include_top=False, "
+                    "or classes= for a new one"
                 )
             classes = classes or bundle.classes
             bundle = bundle if include_top and classes == bundle.classes else bundle.without_head()
-            bundle = bundle.for_channels(shape[-1])
+            bundle, output_stride = bundle.for_channels(shape[-1]), output_stride or bundle.output_stride
+            if classifier_activation is SOFTMAX and not (classifier_activation := bundle.activation):
+                raise WeightMismatch("it does not say what its head ends in; pass classifier_activation=")
         scaling = (bundle.scaling if bundle else IMAGENET.spread(shape[-1])).replace(mean, std)
         scaling.check(shape)
         rule = rule if None in shape else replace(rule, size=shape[:2])
-        stamp = Stamp(wiring_of(spec), rule, scaling.checksum(), bool(bundle and bundle.imagenet_head))
+        activation = keras.activations.get(classifier_activation)
+        name_of_activation = activation.__name__ if include_top and _is_stock(activation) else None
+        imagenet = bool(bundle and bundle.imagenet_head)
+        stamp = Stamp(wiring_of(spec), rule, scaling.checksum(), imagenet, name_of_activation, output_stride)
 
         image = _input(input_tensor, shape)
         layers = Layers(norm, dtype, bundle.layers if bundle else None)
         x = apply_body(apply_scaling(image, scaling, stamp), spec, layers, output_stride)
         if include_top:
-            x = apply_head(x, int(classes or spec.default_classes), classifier_activation, layers)
+            x = apply_head(x, int(classes or spec.default_classes), activation, layers)
         else:
             x = apply_pooling(x, pooling)
         layers.check_all_used()
+        if include_top and x.shape[-1] == 1 and name_of_activation == "softmax":
+            raise InputError(
+                "a softmax over one class is always 1; pass classes=2, "
+                "or classifier_activation='sigmoid' or None"
+            )
     except WeightMismatch as error:
         network = name_of(spec) or f"this ResNet-{spec.depth}"
         given = "the model" if isinstance(weights, Bundle) else f"weights={str(weights)!r}"
@@ -112,7 +133,15 @@ def ResNet(
     model = keras.Model(
         sources[0] if len(sources) == 1 else sources, x, name=name or name_of(spec) or f"resnet{spec.depth}"
     )
+    if bundle and bundle.card:
+        attach_card(model, replace(bundle.card, resize=rule))
+    if input_tensor is not None:
+        mention_double_scaling(model)
     return model if levels is None else feature_extractor(model, levels)
+
+
+def _is_stock(activation: Any) -> bool:
+    return getattr(keras.activations, getattr(activation, "__name__", ""), None) is activation
 
 
 def _check_outputs(include_top: bool, pooling: Any, levels: Any, classes: Any, activation: Any) -> None:
@@ -199,7 +228,7 @@ def _builder(title: str, architecture: str) -> Callable[..., keras.Model]:
         input_shape: Shape | None = None,
         pooling: str | None = None,
         classes: int | None = None,
-        classifier_activation: Any = "softmax",
+        classifier_activation: Any = SOFTMAX,
         name: str | None = None,
         **options: Any,
     ) -> keras.Model:

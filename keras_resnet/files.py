@@ -15,7 +15,7 @@ PARTIAL_PREFIX = ".partial-"
 @contextmanager
 def atomic(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, which replaces `path` if the block succeeds."""
-    target = Path(path)
+    target = Path(path).expanduser()
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=target.parent) as scratch:
         draft = Path(scratch, target.name)
@@ -35,11 +35,16 @@ def write_text(path: StrPath, text: str) -> None:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
+def to_json(value: Any, indent: int | None = None) -> str:
+    """With null for NaN, which is not JSON."""
+    return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=indent)
+
+
 def write_json(path: StrPath, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2) + "\n")
+    write_text(path, to_json(value, indent=2) + "\n")
 
 
 def cache_folder() -> Path:
     """Where results that can be made again are kept between runs."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "keras_resnet")
-    return Path(os.environ.get("KERAS_RESNET_CACHE") or default)
+    return Path(os.environ.get("KERAS_RESNET_CACHE") or default).expanduser()

@@ -9,6 +9,10 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
+from keras_resnet.environment import set_library_defaults
+
+set_library_defaults()  # before any test imports a runtime
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 

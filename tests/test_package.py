@@ -10,6 +10,8 @@ import keras_resnet
 RANKS = {
     "errors": 0,
     "text": 0,
+    "environment": 1,
+    "lineage": 1,
     "files": 1,
     "progress": 1,
     "tasks": 1,

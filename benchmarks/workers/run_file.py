@@ -10,7 +10,7 @@ from protocol import serve
 
 from keras_resnet import Card, open_dataset
 from keras_resnet.data.images import load_image
-from keras_resnet.data.matching import match_labels
+from keras_resnet.data.matching import aligned
 from keras_resnet.inference.benchmark import time_calls
 from keras_resnet.inference.runtimes import open_runtime
 
@@ -69,7 +69,7 @@ else:
 scores = {}
 if check and Path(check).is_dir():
     data = open_dataset(check)
-    pictures, truth = data.train.sources, match_labels(data.train.labels, data.classes, card)
+    pictures, truth = data.train.sources, aligned(data.train, data.classes, card).labels
     answers = [run(load_image(picture, card.resize)[None].astype(dtype)).argmax() for picture in pictures]
     weights = Path(file).with_suffix(".bin") if file.endswith(".xml") else Path(file)
     scores = {"top1": np.mean(answers == truth), "file_mb": weights.stat().st_size / 1e6}

@@ -1,6 +1,6 @@
 // The labels and resize rule in an ONNX file. onnxruntime-web does not expose a model's metadata.
 
-const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 2;
 const METADATA_PROPS = 14, KEY = 1, VALUE = 2; // field numbers in onnx.proto
 
 export function readCard(bytes) {

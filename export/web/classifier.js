@@ -1,24 +1,27 @@
 import * as ort from "./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs";
+import { answer } from "./answers.js";
 import { readCard } from "./card.js";
 import { readPicture } from "./resize.js";
+
+const grey = rgb => Array.from({ length: rgb.length / 3 }, (_, i) =>
+  0.299 * rgb[3 * i] + 0.587 * rgb[3 * i + 1] + 0.114 * rgb[3 * i + 2]);
 
 export async function loadClassifier(modelFile) {
   const bytes = new Uint8Array(await modelFile.arrayBuffer());
   const card = readCard(bytes);
   const session = await ort.InferenceSession.create(bytes);
-  const [declared] = session.inputMetadata[0].shape;
+  const [declared, , , channels] = session.inputMetadata[0].shape;
+  if (channels !== 1 && channels !== 3) throw new Error(`it takes ${channels} channels, which no picture has`);
   const batch = Number.isInteger(declared) && declared > 0 ? declared : 1;
 
   async function predict(pictureFile, top = 5) {
-    const pixels = await readPicture(pictureFile, card.resize);
+    const rgb = await readPicture(pictureFile, card.resize);
+    const pixels = channels === 3 ? rgb : grey(rgb);
     const values = new Float32Array(batch * pixels.length);
     values.set(pixels);
-    const image = new ort.Tensor("float32", values, [batch, ...card.resize.size, 3]);
-    const { probabilities } = await session.run({ image });
-    return card.labels
-      .map((label, index) => ({ label, index, probability: probabilities.data[index] }))
-      .sort((a, b) => b.probability - a.probability)
-      .slice(0, top);
+    const image = new ort.Tensor("float32", values, [batch, ...card.resize.size, channels]);
+    const { data } = (await session.run({ image }))[session.outputNames[0]];
+    return answer([...data.slice(0, data.length / batch)], card, top);
   }
 
   return { card, predict, release: () => session.release() };

@@ -1,5 +1,6 @@
 import { loadClassifier } from "./classifier.js";
 
+const MOST_ROWS = 30; // an embedding has hundreds
 const find = selector => document.querySelector(selector);
 let classifier, photos = [], queue = Promise.resolve();
 
@@ -27,7 +28,7 @@ async function open(file) {
   try {
     classifier = await loadClassifier(file);
     const { labels, resize } = classifier.card;
-    find("#status").textContent = `${file.name}: ${labels.length} classes, ${resize.size.join(" × ")} pixels.`;
+    find("#status").textContent = `${file.name}: ${labels.length || "no"} labels, ${resize.size.join(" × ")} pixels.`;
   } catch (error) {
     find("#status").textContent = `Cannot open ${file.name}: ${error.message ?? error}`;
   }
@@ -37,11 +38,13 @@ async function describe(photo) {
   const result = find("#result").content.cloneNode(true);
   result.querySelector("h2").textContent = photo.name;
   try {
-    for (const { label, probability } of await classifier.predict(photo)) {
+    for (const { label, probability, present, value } of (await classifier.predict(photo)).slice(0, MOST_ROWS)) {
       const row = find("#prediction").content.cloneNode(true);
       row.querySelector(".label").textContent = label;
-      row.querySelector("meter").value = probability;
-      row.querySelector(".percent").textContent = `${(100 * probability).toFixed(1)}%`;
+      row.querySelector(".label").classList.toggle("present", present === true);
+      row.querySelector("meter").value = probability ?? 0;
+      row.querySelector("meter").style.visibility = value === undefined ? "" : "hidden";
+      row.querySelector(".percent").textContent = value === undefined ? `${(100 * probability).toFixed(1)}%` : +value.toPrecision(5);
       result.querySelector("ol").append(row);
     }
     result.querySelector("img").src = URL.createObjectURL(photo);

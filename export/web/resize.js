@@ -1,5 +1,7 @@
 // The package's resize rule. A canvas can scale too, but each browser filters in its own way.
 
+import { decode } from "./decode.js";
+
 const FILTERS = {
   bilinear: { reach: 1, weight: x => Math.max(0, 1 - x) },
   bicubic: {
@@ -10,18 +12,13 @@ const FILTERS = {
 
 // A picture file as a model takes it: height × width × RGB, 0-255.
 export async function readPicture(file, rule) {
-  const bitmap = await createImageBitmap(file, { colorSpaceConversion: "none" });
-  const pen = new OffscreenCanvas(bitmap.width, bitmap.height).getContext("2d", { willReadFrequently: true });
-  pen.fillStyle = "white";
-  pen.fillRect(0, 0, bitmap.width, bitmap.height);
-  pen.drawImage(bitmap, 0, 0);
-  return resize(pen.getImageData(0, 0, bitmap.width, bitmap.height), rule).filter((_, i) => i % 4 < 3);
+  return resize(await decode(file, rule), rule).filter((_, i) => i % 4 < 3);
 }
 
 // Scales RGBA pixels to cover `size / crop` and cuts out the central `size`.
-function resize({ data, width, height }, { size: [rows, columns], crop, interpolation }) {
+function resize({ data, width, height }, { size: [rows, columns], crop, interpolation, stretch }) {
   const coverWidth = Math.floor(columns / crop), coverHeight = Math.floor(rows / crop);
-  const [scaledWidth, scaledHeight] = width * coverHeight <= height * coverWidth
+  const [scaledWidth, scaledHeight] = stretch ? [coverWidth, coverHeight] : width * coverHeight <= height * coverWidth
     ? [coverWidth, Math.floor(coverWidth * height / width)]
     : [Math.floor(coverHeight * width / height), coverHeight];
   const filter = FILTERS[interpolation];

@@ -7,11 +7,12 @@ from importlib import import_module
 
 import typer
 
+from keras_resnet.environment import set_library_defaults
 from keras_resnet.errors import KerasResNetError
 from keras_resnet.progress import libraries_silenced
 from keras_resnet.text import printable
 
-COMMANDS = ("models", "predict", "train", "evaluate", "export", "compress", "benchmark")
+COMMANDS = ("models", "predict", "train", "evaluate", "embed", "export", "compress", "benchmark")
 
 
 def main() -> None:
@@ -24,6 +25,7 @@ def main() -> None:
     )
     for name in COMMANDS:
         app.command()(getattr(import_module(f"{__name__}.{name}"), name))
+    set_library_defaults()
     if os.environ.get("KERAS_RESNET_DEBUG"):
         app(prog_name="keras-resnet")
     try:

@@ -5,6 +5,8 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
+from keras_resnet.card import FORMAT_VERSION
+from keras_resnet.environment import import_keras
 from keras_resnet.errors import InputError
 from keras_resnet.files import cache_folder
 from keras_resnet.inference.runtimes import Runtime, open_runtime
@@ -19,12 +21,10 @@ def open_cached(model: str, runtime: str | None) -> Runtime:
     with suppress(InputError, OSError):  # missing or damaged, so it is made again
         return open_runtime(path, runtime=runtime)
 
-    import keras
-
     from keras_resnet.export import to_onnx
     from keras_resnet.progress import say
 
-    if keras.backend.backend() != "tensorflow":  # which export needs
+    if import_keras().backend.backend() != "tensorflow":  # which export needs
         return open_runtime(model, runtime=runtime)
     say(f"Preparing {model}; later runs will start at once.")
     try:
@@ -37,5 +37,7 @@ def open_cached(model: str, runtime: str | None) -> Runtime:
 
 def _cached_path(name: str) -> Path:
     checkpoint = checkpoint_for(name)
-    key = hashlib.sha256(f"{checkpoint} {version('keras3-resnet')}".encode()).hexdigest()[:12]
+    key = hashlib.sha256(f"{checkpoint} {version('keras3-resnet')} {FORMAT_VERSION}".encode()).hexdigest()[
+        :12
+    ]
     return cache_folder() / "onnx" / f"{checkpoint.name}-{key}.onnx"

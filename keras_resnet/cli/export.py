@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from keras_resnet.card import parse_labels
+from keras_resnet.cli.train import ImagesOption
 from keras_resnet.errors import InputError
 
 
@@ -33,6 +35,17 @@ def export(
         int | None, typer.Option(help="The ONNX opset, from 13 to 18.", show_default="17")
     ] = None,
     labels: Annotated[Path | None, typer.Option(help="A text file with one class name a line.")] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(help="What your own model's outputs are: single, multilabel, regression or embedding."),
+    ] = None,
+    activation: Annotated[
+        str | None, typer.Option(help="Add softmax or sigmoid to a model that ends in logits.")
+    ] = None,
+    embedding: Annotated[
+        bool, typer.Option("--embedding", help="Leave off the head, so that files give embeddings.")
+    ] = False,
+    images: ImagesOption = None,
     preprocess: Annotated[
         str | None,
         typer.Option(
@@ -63,7 +76,7 @@ def export(
     }
     from keras_resnet.export import to_folder
 
-    _print(to_folder(**{name: value for name, value in given.items() if value is not None}).files)
+    _print(to_folder(**{name: value for name, value in given.items() if value is not None}))
 
 
 def _size(text: str) -> int | tuple[int, ...]:
@@ -75,24 +88,30 @@ def _size(text: str) -> int | tuple[int, ...]:
 
 def _lines(path: Path) -> list[str]:
     try:
-        return [line.strip() for line in path.read_text(encoding="utf-8-sig").strip().splitlines()]
+        return parse_labels(path.expanduser().read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; give a file with one class name a line") from error
 
 
-def _print(files: Any) -> None:
+def _print(report: Any) -> None:
+    files, metric = report.files, report.metric
+
     def percent(share: float | None) -> str:
         return "-" if share is None else f"{share:.1%}"
 
     row = "{:<20} {:>7} {:>8} {:>9} {:>10} {:>8} {:>8} {:>9}"
-    typer.echo(row.format("file", "MB", "accuracy", "agreement", "difference", "pictures", "ms", "operators"))
+    typer.echo(row.format("file", "MB", "score", "agreement", "difference", "pictures", "ms", "operators"))
     for file in files:
-        shares = percent(file.accuracy), percent(file.agreement)
+        shares = "-" if file.accuracy is None else metric.show(file.accuracy), percent(file.agreement)
         figures = f"{file.max_difference:.1e}", file.pictures, f"{file.latency_ms:.1f}"
         typer.echo(
             row.format(
                 file.path.name, f"{file.bytes / 1e6:.2f}", *shares, *figures, sum(file.operators.values())
             )
+        )
+    if files[0].accuracy is not None:
+        typer.echo(
+            f"The score is {metric.title}; the Keras model has {metric.show(files[0].float_accuracy)}."
         )
     for file in files:
         if file.method:

@@ -31,7 +31,7 @@ def predict(
     from keras_resnet.data.images import UnreadablePicture
     from keras_resnet.inference.classifier import Classifier
 
-    files = [file for path in images for file in _pictures_at(path)]
+    files = [file for path in images for file in pictures_at(path)]
     classifier = Classifier(open_cached(model, runtime) if cache else model, runtime=runtime)
     failed = False
     for file, result in zip(files, classifier.stream(files), strict=True):
@@ -49,7 +49,8 @@ def predict(
         raise typer.Exit(1)
 
 
-def _pictures_at(path: Path) -> list[Path]:
+def pictures_at(path: Path) -> list[Path]:
+    path = path.expanduser()
     if path.exists() and not path.is_dir():
         return [path]
 

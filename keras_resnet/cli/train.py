@@ -12,7 +12,10 @@ import typer
 from keras_resnet.errors import InputError
 from keras_resnet.text import printable
 
-DATA_HELP = "A folder of class folders or of splits, or tfds:NAME."
+DATA_HELP = "A folder of class folders or of splits, a .csv or .tsv table, or tfds:NAME."
+ImagesOption = Annotated[
+    Path | None, typer.Option(help="The folder of a table's pictures.", show_default="the table's own")
+]
 _WORDS = {"true": True, "false": False, "none": None}
 
 
@@ -31,6 +34,14 @@ def train(
             help="finetune, probe, cifar, imagenet or tricks.", show_default="finetune if pretrained"
         ),
     ] = None,
+    task: Annotated[
+        str | None, typer.Option(help="single, multilabel or regression.", show_default="from the targets")
+    ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A table's target; may be repeated.", show_default="all but ids"),
+    ] = None,
+    images: ImagesOption = None,
     epochs: Annotated[int | None, typer.Option(help="The schedule stretches or shrinks to fit.")] = None,
     seed: Annotated[int, typer.Option(help="Decides the split, the order and the augmentation.")] = 0,
     changes: Annotated[
@@ -41,22 +52,32 @@ def train(
         bool, typer.Option("--tensorboard", help="Also write TensorBoard's logs.")
     ] = False,
 ) -> None:
-    """Train a classifier."""
+    """Train a model that gives a class, tags or numbers."""
+    from keras_resnet.inference.evaluation import describe
     from keras_resnet.training import train as training
 
     overrides = dict(map(_field_and_value, changes or []))
     if epochs is not None:
         overrides["epochs"] = epochs
-    if taken := overrides.keys() & {"data", "out", "model", "weights", "recipe", "seed", "tensorboard"}:
+    if taken := overrides.keys() & {
+        "data",
+        "out",
+        "model",
+        "weights",
+        "recipe",
+        "seed",
+        "tensorboard",
+        "task",
+        "target",
+        "images",
+    }:
         raise InputError(f"{min(taken)} has an option of its own; see keras-resnet train --help")
     start = None if weights.lower() == "none" else weights
     stop_on_interrupt()
-    run = training.train(
-        data, model, out, weights=start, recipe=recipe, seed=seed, tensorboard=tensorboard, **overrides
-    )
+    overrides |= {"task": task, "target": target or (), "images": images, "tensorboard": tensorboard}
+    run = training.train(data, model, out, weights=start, recipe=recipe, seed=seed, **overrides)
     result = run.record["result"]
-    chosen = ", which also chose the epoch" if result["split_chose_the_epoch"] else ""
-    typer.echo(f"top-1 {result['top1']:.1%} on {result['images']} {result['split']} pictures{chosen}")
+    typer.echo("\n".join(map(printable, describe(result, run.task))))
     typer.echo(
         printable(
             f"The model of epoch {result['epoch']} is in {run}, and its report is {run.path / 'report.html'}"

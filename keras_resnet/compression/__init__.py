@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from keras_resnet.compression.goal import Goal, TargetMissed
-from keras_resnet.data.datasets import Data
+from keras_resnet.data.datasets import Data, check_exists
+from keras_resnet.environment import import_keras
 from keras_resnet.errors import InputError
 from keras_resnet.export.formats import FORMATS
 from keras_resnet.files import StrPath
 from keras_resnet.inference.sources import locate
 from keras_resnet.training.devices import prefer_fast_kernels
-from keras_resnet.training.plan import check_seed
+from keras_resnet.training.request import check_seed
 from keras_resnet.training.run import Run
 
 __all__ = ["TargetMissed", "compress"]
@@ -29,6 +30,7 @@ def compress(
     format: str = "onnx",
     threads: int | None = None,
     unlabelled: StrPath | None = None,
+    images: StrPath | None = None,
     seed: int = 0,
 ) -> Run:
     """Write a smaller ResNet into the run folder `out`. Calling it again resumes, or returns the result.
@@ -41,28 +43,32 @@ def compress(
         speedup: How many times lower the latency must be than that of the model's own int8 file.
         latency_ms: The most time for one picture, on this machine.
         size_mb: The largest file.
-        max_loss: The most points of top-1 to give up. Alone, it asks for the fastest model within that.
-            Without it, a loss that is surely over 3 points is a miss.
+        max_loss: The most points of the score to give up, or for a regression the most percent of error
+            to add. Alone, it asks for the fastest model within that. Without it, a loss
+            that is surely over 3 points is a miss.
         minutes: A time budget. More time trains for longer.
         format: "onnx" is timed in ONNX Runtime, and "tflite" in LiteRT.
         threads: For the timing. By default every core.
         unlabelled: A folder of more pictures, which the model labels.
+        images: The folder of a table's pictures.
         seed: Decides the order and the augmentation.
     """
     goal = Goal(speedup, latency_ms, size_mb, max_loss, minutes, format, threads)
     check_seed(seed)
-    run = Run(Path(out).expanduser())
+    run = Run(Path(out))
     run.check_usable()
     kind, source = locate(model)
     if kind in FORMATS:
         raise InputError(
             f"{source} cannot be compressed: an exported file cannot be trained; give its run folder"
         )
+    check_exists(data)
     prefer_fast_kernels()
+    import_keras()
 
     from keras_resnet.compression import job
 
-    job.compress_into(model, data, run, goal, unlabelled, seed)
+    job.compress_into(model, data, run, goal, unlabelled, images, seed)
     if missed := run.record["compression"]["missed"]:
         raise TargetMissed(run, missed)
     return run

@@ -8,7 +8,7 @@ from keras_resnet.export.formats import FORMATS
 from keras_resnet.training.run import Run
 
 MEGABYTE = 10**6
-RUINOUS_LOSS = 3  # points of top-1
+RUINOUS_LOSS = 3  # points
 
 
 class TargetMissed(KerasResNetError):
@@ -36,7 +36,7 @@ class Goal:
     speedup: float | None = None
     latency_ms: float | None = None
     size_mb: float | None = None
-    max_loss: float | None = None  # points of top-1
+    max_loss: float | None = None  # in the task's points, such as those of top-1
     minutes: float | None = None
     format: str = "onnx"
     threads: int | None = None
@@ -74,7 +74,7 @@ class Goal:
         if self.size_mb and measures.bytes > self.size_mb * MEGABYTE:
             missed.append(f"its int8 file has {measures.bytes / MEGABYTE:.3g} MB, not {self.size_mb:g}")
         if self.max_loss is not None and loss is not None and round(loss, 6) > self.max_loss:
-            missed.append(f"it loses {loss:.1f} points of top-1, not {self.max_loss:g}")
+            missed.append(f"it loses {loss:.1f} points, not {self.max_loss:g}")
         if self.max_loss is None and sure_loss > RUINOUS_LOSS:
-            missed.append(f"it loses {loss:.1f} points of top-1, which only --max-loss can allow")
+            missed.append(f"it loses {loss:.1f} points, which only --max-loss can allow")
         return missed

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from keras_resnet.inference.benchmark import time_calls
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.runtimes import Runtime, open_runtime
 from keras_resnet.progress import quiet, say
+from keras_resnet.weights.cards import attach_card
 
 ROUNDS = 8
 ROUND_SECONDS = 0.1
@@ -34,22 +36,22 @@ class Int8Files:
     def file(self, name: str) -> Path:
         return self._folder / f"{name}.{self._goal.format}"
 
+    def card_for(self, network: Network) -> Card:
+        return replace(self._card, resize=network.rule)
+
     def write(self, network: Network, name: str, rough: bool = False) -> Path:
         """As `export --int8` first tries it. A `rough` file is as fast and quicker to make, but inexact."""
         write = getattr(export, f"to_{self._goal.format}")
         pictures = Dataset(self._data.classes, {name: self._data.splits[name] for name in ("train", "val")})
-        few: dict[str, Any] = {"calibration_pictures": FEWEST_PICTURES} if rough else {}
+        options: dict[str, Any] = {
+            "check_pictures": FEWEST_PICTURES,
+            "min_accuracy_kept": 0,
+            "min_agreement": 0,
+        }
+        options |= {"calibration_pictures": FEWEST_PICTURES} if rough else {}
+        attach_card(model := network.build(), self.card_for(network))
         with quiet():
-            write(
-                network.build(),
-                self.file(name),
-                int8=pictures,
-                labels=self._card.labels,
-                check_pictures=FEWEST_PICTURES,
-                min_accuracy_kept=0,
-                min_agreement=0,
-                **few,
-            )
+            write(model, self.file(name), int8=pictures, **options)
         return self.file(name)
 
     @cached_property
@@ -80,8 +82,8 @@ class Int8Files:
         val = self._data.splits["val"]
         answers = self.answers(file, val)
         # TFLite's probabilities come in 256ths, so a floor keeps one rounded to zero from deciding.
-        losses = val.task.losses(val.labels, np.maximum(answers, 1 / 512))
-        return {"top1": val.task.score(val.labels, answers), "cross_entropy": float(losses.mean())}
+        losses = val.task.losses(val.labels, answers, floor=1 / 512)
+        return {"score": val.task.score(val.labels, answers), "loss": float(losses.mean())}
 
     def answers(self, file: Path, pictures: Split) -> np.ndarray:
         return Classifier(file).probabilities(iter(pictures.sources))

@@ -7,22 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 
-from keras_resnet.card import save_model
 from keras_resnet.compression.goal import Goal
 from keras_resnet.compression.int8_files import Int8Files
-from keras_resnet.compression.intervals import accuracy_interval, loss_interval
 from keras_resnet.compression.network import Network, read_network
-from keras_resnet.compression.pictures import find_unlabelled, train_val_test, with_unlabelled
+from keras_resnet.compression.pictures import find_unlabelled, labelled_by, train_val_test
 from keras_resnet.compression.search import Search, Trial
 from keras_resnet.compression.teaching import Distiller
 from keras_resnet.data.datasets import Data, open_dataset
-from keras_resnet.data.splits import Split, digest
+from keras_resnet.data.fingerprints import digest, extended
+from keras_resnet.data.splits import Split, joined
 from keras_resnet.errors import InputError
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.runtimes import KerasRuntime
-from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD, load_keras
+from keras_resnet.inference.saving import save_model
+from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD, load_keras, locate
 from keras_resnet.progress import say
 from keras_resnet.training.devices import find_devices
 from keras_resnet.training.recipes import RECIPES, Recipe
@@ -32,35 +31,49 @@ from keras_resnet.training.run import Run
 MOST_UNLABELLED = 20_000  # more than the search has views for
 
 
-def compress_into(model: Any, data: Data, run: Run, goal: Goal, unlabelled: Any, seed: int) -> None:
-    dataset = open_dataset(data)
+def compress_into(
+    model: Any, data: Data, run: Run, goal: Goal, unlabelled: Any, images: Any, seed: int
+) -> None:
     if keras.backend.backend() != "tensorflow":
         raise InputError("compress times exported files, so it needs KERAS_BACKEND=tensorflow")
     original = KerasRuntime(*load_keras(model))
-    network = read_network(original.model, original.resize)
+    if original.resize is None:
+        read_network(original.model, None)  # which says why it cannot be cut
     classifier = Classifier(original)
+    network = read_network(original.model, original.resize, classifier.card.task)
     recipe, split_seed = _recipe_for(model)
-    found = train_val_test(dataset, classifier.card, recipe.val_share, split_seed)
-    card = replace(classifier.card, held_out=found.held_out or classifier.card.held_out)
-    extra = find_unlabelled(unlabelled, found.dataset, MOST_UNLABELLED, seed) if unlabelled else {}
-    asked = asdict(goal) | {"seed": seed, "the model": _digest(network)}
-    asked["the unlabelled folder"] = digest("".join(sorted(extra)).encode()) if extra else None
+    found = train_val_test(
+        open_dataset(data, classifier.card, images=images), classifier.card, recipe.val_share, split_seed
+    )
+    if classifier.card.lineage and not found.trained_before:
+        say(
+            "None of the model's training pictures is here. If these are edited copies, "
+            "its score will be too high."
+        )
+    card = replace(classifier.card, lineage=found.lineage(classifier.card.lineage), held_out=(), logits=False)
+    asked = asdict(goal) | {"seed": seed, "the model": _digest(network), "the unlabelled folder": None}
+    if unlabelled:
+        extra, prints = find_unlabelled(unlabelled, card, MOST_UNLABELLED, seed)
+        asked["the unlabelled folder"] = digest("".join(sorted(prints.digests)).encode())
+        card = replace(card, lineage=extended(card.lineage, {"train": extra}, {"train": prints}))
     source = os.fspath(model) if isinstance(model, str | os.PathLike) else original.name
     record: dict[str, Any] = {
         "settings": {"recipe": asdict(recipe), "weights": source, "seed": split_seed, "compress": asked},
         "data": data_record(found, data),
     }
     with run.locked():
-        run.check_same(record)
+        if stored := run.stored_settings("compress"):
+            run.check_same(stored["compress"], asked)
+            run.check_same_data(found.fingerprint)
         if run.finished:
             say(f"{run} is already finished.")
             return
         write_beginning(run, record, card, found.dataset)
         train, val, test = (found.dataset.splits[name] for name in ("train", "val", "test"))
         say(f"Pictures: {len(train)} to train on, {len(val)} to choose by, {len(test)} for the final figure.")
-        train = with_unlabelled(train, list(extra.values()), classifier)
+        train = joined([train, labelled_by(classifier, extra)]) if unlabelled else train
         record["data"]["unlabelled"] = added = len(train) - len(found.dataset.train)
-        if extra:
+        if unlabelled:
             say(f"Also training on {added} unlabelled pictures.")
         files = Int8Files(network, found.dataset, card, goal, run.search)
         distiller = Distiller(network, train, recipe, seed, find_devices(), run.search, goal.minutes)
@@ -90,9 +103,10 @@ def _recipe_for(model: Any) -> tuple[Recipe, int]:
         flip=False,
         trained_stages=None,
     )
-    if not (isinstance(model, str | os.PathLike) and Path(model, RUN_RECORD).is_file()):
+    file = locate(model)[1]
+    if not (isinstance(file, Path) and file.name == RUN_MODEL and (file.parent / RUN_RECORD).is_file()):
         return recipe.override(val_share=0.0), 0
-    settings = Run(Path(model)).record["settings"]
+    settings = Run(file.parent).record["settings"]
     inherited = {name: settings["recipe"][name] for name in ("augment", "flip", "val_share", "balance")}
     return recipe.override(**inherited), settings["seed"]
 
@@ -105,24 +119,25 @@ def _verdict(best: Trial, search: Search, files: Int8Files, goal: Goal, test: Sp
     """The first and only look at the `test` pictures."""
     file = files.file(best.name)
     timings = [files.measure(file)]
-    original = Classifier(search.distiller.teacher.build()).probabilities(iter(test.sources))
-    before = original.argmax(1) == test.labels
+    task, key = test.task, test.task.metric.key
+    before = Classifier(search.distiller.teacher.build(), task=task).probabilities(iter(test.sources))
     timings.append(files.measure(file))
-    after = files.answers(file, test).argmax(1) == test.labels
+    after = files.answers(file, test)
     timings.append(files.measure(file))
     # The timings are spread over the scoring, so that a noisy few seconds do not decide the verdict.
     measures = sorted(timings, key=lambda one: one.speedup)[1]
-    loss, interval = 100 * float(np.mean(before) - np.mean(after)), loss_interval(before, after)
+    score, original = task.score(test.labels, after), task.score(test.labels, before)
+    loss, interval = task.points_lost(score, original), task.loss_interval(test.labels, after, before)
     return {
         "chosen": best.name,
         **asdict(measures),
-        "top1": float(after.mean()),
-        "top1_interval": accuracy_interval(after),
+        key: score,
+        f"{key}_interval": task.interval(test.labels, after),
         "loss": loss,
         "loss_interval": interval,
         "images": len(test),
         "original": {
-            "top1": float(before.mean()),
+            key: original,
             "latency_ms": measures.latency_ms * measures.speedup,
             "bytes": files.original.stat().st_size,
         },

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from keras_resnet.card import Card, save_model
 from keras_resnet.compression.goal import Goal, Measures
 from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.network import Network, read_network
@@ -19,6 +18,7 @@ from keras_resnet.compression.shapes import CUTS, sizes_for
 from keras_resnet.compression.students import Student, parents_for
 from keras_resnet.compression.teaching import Distiller
 from keras_resnet.files import write_json
+from keras_resnet.inference.saving import save_model
 from keras_resnet.inference.sources import RUN_MODEL, load_keras
 from keras_resnet.progress import say
 from keras_resnet.training.run import Run
@@ -30,6 +30,7 @@ SHRINK = 4  # unless a size is given, a speed-up of 2 or more also makes the fil
 CANDIDATES = 2  # from the likeliest parent, and one from any other
 TRIAL_STEPS = 60
 RUNGS = 4  # speed-ups to try where only the accuracy is given
+_VERSION_1_NAMES = {"top1": "score", "cross_entropy": "loss"}  # in an unfinished search's state
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,18 @@ class Trial(Measures):
     name: str
     description: str
     steps: int
-    top1: float
-    cross_entropy: float
+    score: float
+    loss: float
 
     def rank(self, goal: Goal) -> tuple[bool, float]:
-        """On a few hundred pictures, cross-entropy tells students apart far better than accuracy does."""
-        return goal.time_to_spare(self) < LEAST_MARGIN, self.cross_entropy
+        """On a few hundred pictures, the loss tells students apart far better than the score does."""
+        return goal.time_to_spare(self) < LEAST_MARGIN, self.loss
 
 
 class Search:
     def __init__(self, distiller: Distiller, files: Int8Files, goal: Goal, folder: Path) -> None:
         self.distiller, self.files, self.goal, self.folder = distiller, files, goal, folder
+        self.task = distiller.teacher.task
         self._file = folder / "state.json"
         self._state: dict[str, Any] = json.loads(self._file.read_bytes()) if self._file.exists() else {}
         if self._state:
@@ -82,16 +84,19 @@ class Search:
             results.append(self._best_for(replace(self.goal, speedup=speedup), 1 / (RUNGS - rung)))
             holds, fails = (speedup, fails) if self._keeps_accuracy(results[-1]) else (holds, speedup)
         kept = list(filter(self._keeps_accuracy, results))
-        return max(kept, key=lambda one: one.speedup) if kept else max(results, key=lambda one: one.top1)
+        return max(kept, key=lambda one: one.speedup) if kept else min(results, key=self._points_lost)
 
     def network_of(self, trial: Trial) -> Network:
         if trial is self.original:
             return self.distiller.teacher
         model, card = load_keras(self.folder / trial.name)
-        return read_network(model, card.resize if card else None)
+        return read_network(model, card.resize if card else None, self.task)
 
     def _keeps_accuracy(self, trial: Trial) -> bool:
-        return not self.goal.misses(trial, 100 * (self.original.top1 - trial.top1))
+        return not self.goal.misses(trial, self._points_lost(trial))
+
+    def _points_lost(self, trial: Trial) -> float:
+        return self.task.points_lost(trial.score, self.original.score)
 
     def _best_for(self, goal: Goal, share: float) -> Trial:
         """It may take `share` of the time that is left."""
@@ -172,7 +177,7 @@ class Search:
             network = self.distiller.distil(
                 student.network(self.distiller), steps, name, student.frozen_stages
             )
-            save_model(network.build(), self.folder / name / RUN_MODEL, Card((), network.rule))
+            save_model(network.build(), self.folder / name / RUN_MODEL, self.files.card_for(network))
             return self._judged(name, student.description, steps, self.files.write(network, name))
 
         return self._trial(name, teach)
@@ -187,11 +192,15 @@ class Search:
         )
 
     def _trial(self, name: str, make: Callable[[], Trial]) -> Trial:
-        trial = Trial(**self._remembered(f"trial of {name}", lambda: asdict(make())))
+        stored = self._remembered(f"trial of {name}", lambda: asdict(make()))
+        trial = Trial(**{_VERSION_1_NAMES.get(key, key): value for key, value in stored.items()})
         if trial not in self.trials:
             self.trials.append(trial)
             figures = f"{trial.latency_ms:.2f} ms, {trial.speedup:.1f}×, {trial.bytes / 1e6:.2f} MB"
-            say(f"Tried {trial.description}: top-1 {trial.top1:.1%}, {figures}")
+            say(
+                f"Tried {trial.description}: {self.task.metric.title} "
+                f"{self.task.metric.show(trial.score)}, {figures}"
+            )
         return trial
 
     def _remembered(self, key: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:

@@ -44,7 +44,8 @@ def parents_for(teacher: Network) -> list[Parent]:
         parents.insert(
             0,
             Parent(
-                SMALLEST_PRETRAINED, replace(small, arrays=body, rule=teacher.rule, classes=teacher.classes)
+                SMALLEST_PRETRAINED,
+                replace(small, arrays=body, rule=teacher.rule, classes=teacher.classes, task=teacher.task),
             ),
         )
     return parents
@@ -91,10 +92,10 @@ class Student:
 
     def blank(self) -> Network:
         """With random weights, which take as long to run."""
-        model = ResNet(
-            self.spec, weights=None, input_shape=(*self.size, 3), classes=self.parent.network.classes
-        )
-        return Network.of(model, self.spec, replace(self.parent.network.rule, size=self.size))
+        parent = self.parent.network
+        head = {"classes": parent.classes, "classifier_activation": parent.task.activation}
+        model = ResNet(self.spec, weights=None, input_shape=(*self.size, 3), **head)  # type: ignore[arg-type]
+        return replace(Network.of(model, self.spec, replace(parent.rule, size=self.size)), task=parent.task)
 
     def network(self, distiller: Distiller) -> Network:
         parent = self.parent.network

@@ -55,9 +55,21 @@ class Distiller:
             size = height, width = teacher.rule.size
             if min(size) >= 192 and views.augment != "none":
                 size = height * 5 // 7, width * 5 // 7  # a crop shows things larger, so it needs fewer pixels
-            model = teacher.at_size(size).build(dtype=self.devices.precision, classifier_activation=None)
+            model = (
+                teacher.at_size(size)
+                .for_training()
+                .build(dtype=self.devices.precision, classifier_activation=None)
+            )
             cells = tuple(min(side, distillation.MOST_CELLS) for side in last_map(model).shape[1:3])
-            both = keras.Model(model.input, (model.output, distillation.resampled(last_map(model), cells)))
+            both = keras.Model(
+                model.input,
+                (
+                    model.output,
+                    keras.layers.Lambda(lambda x: distillation.resampled(x, cells), dtype="float32")(
+                        last_map(model)
+                    ),
+                ),
+            )
             use_fast_kernels(both)
             usual = max(self.steps // 2, min(views.steps_per_epoch, self.steps))
             seconds = BUDGET_SHARE * 60 * (self.minutes or math.inf)
@@ -85,4 +97,4 @@ class Distiller:
                 freeze(student, frozen)
             model = distillation.with_hint_loss(student, self.batches, hint)
             fit(model, self.batches.stream, plan, self.pictures.task, Run(self.folder / name), self.devices)
-        return network.with_weights_of(student)
+        return network.with_weights_of(student).trained()

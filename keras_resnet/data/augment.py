@@ -45,7 +45,7 @@ def _reduced(times: float) -> Callable[[Source, ResizeRule], np.ndarray]:
 
     def prepare(source: Source, rule: ResizeRule) -> np.ndarray:
         side = math.ceil(times * max(rule.size))
-        picture = decode(source, min_side=side)
+        picture = decode(source, side, rule)
         scale = side / min(picture.size)
         if scale > 0.8:
             return np.asarray(picture)

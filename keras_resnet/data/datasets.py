@@ -2,81 +2,84 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from keras_resnet.card import Card
-from keras_resnet.data.decoding import Source
-from keras_resnet.data.folders import SPLIT_NAMES, read_folder
-from keras_resnet.data.parallel import ordered_map
-from keras_resnet.data.splits import Dataset, Split, digest
+from keras_resnet.data import sheets
+from keras_resnet.data.arrays import from_arrays
+from keras_resnet.data.folders import read_folder
+from keras_resnet.data.splits import Dataset
+from keras_resnet.data.tables import read_table
 from keras_resnet.data.tfds import read_tfds
 from keras_resnet.errors import InputError
 from keras_resnet.files import StrPath
+from keras_resnet.tasks import Task, get_task
 
-Pair = tuple[Any, Any]  # pictures, labels
-Data = StrPath | Dataset | Pair | Mapping[str, Pair]
+Data = Any  # a path, "tfds:NAME", a DataFrame, a `Dataset`, (pictures, labels) or a dict of such pairs
 
 
-def open_dataset(data: Data, card: Card | None = None) -> Dataset:
-    """Open a folder, `tfds:NAME`, `(pictures, labels)` or a dict of such pairs by split.
+def open_dataset(
+    data: Data,
+    card: Card | None = None,
+    *,
+    task: str | Task | None = None,
+    target: str | Sequence[str] = (),
+    images: StrPath | None = None,
+) -> Dataset:
+    """Open a folder, a table, `tfds:NAME`, `(pictures, labels)` or a dict of such pairs by split.
 
-    With the `card` of a model that was trained on this data, the pictures that it set aside are "test".
+    Args:
+        card: That of the model which the data is for. It gives the task and the target columns.
+        task: "single", "multilabel" or "regression", where the targets do not say.
+        target: A table's target columns. By default all that are not ids.
+        images: The folder of a table's pictures. By default the table's own.
     """
+    chosen = get_task(task) if task else card.task if card else None
+    if is_table(data):
+        wanted = [target] if isinstance(target, str) else target
+        return read_table(data, images, chosen, wanted, card.columns if card else ())
+    if (target or images) and not isinstance(data, Dataset):
+        raise InputError("--target and --images are for a table; give a .csv or .tsv file as the data")
+    if isinstance(data, Mapping) or (isinstance(data, tuple) and len(data) == 2):
+        return from_arrays(data if isinstance(data, Mapping) else {"train": data}, task=chosen)
     if isinstance(data, Dataset):
         dataset = data
     elif isinstance(data, str) and data.startswith("tfds:"):
         dataset = read_tfds(data.removeprefix("tfds:"))
     elif isinstance(data, str | os.PathLike):
-        dataset = read_folder(data)
-    elif isinstance(data, Mapping):
-        dataset = from_arrays(data)
-    elif isinstance(data, tuple) and len(data) == 2:
-        dataset = from_arrays({"train": data})
+        dataset = read_folder(data, (*card.labels, *card.ids) if card and card.named else ())
     else:
-        raise InputError("data must be a folder, 'tfds:NAME', (pictures, labels) or a dict of such pairs")
-    return _with_stored_split(dataset, card) if card and card.held_out and not dataset.held_out else dataset
+        raise InputError(
+            "data must be a folder, a table, 'tfds:NAME', (pictures, labels) or a dict of such pairs"
+        )
+    return dataset if chosen is None else _for_task(dataset, chosen)
 
 
-def from_arrays(splits: Mapping[str, Pair], classes: Sequence[str] | None = None) -> Dataset:
-    """Labels are class names, or numbers that index `classes`. Pictures are arrays, paths or bytes."""
-    if not 0 < len(splits) == len({SPLIT_NAMES[name] for name in splits if name in SPLIT_NAMES}):
-        raise InputError(f"splits must be called train, val or test, once each, not {list(splits)}")
-    labels = {name: np.ravel(pair[1]) for name, pair in splits.items()}
-    for name, (pictures, _) in splits.items():
-        if not 0 < len(pictures) == len(labels[name]):
-            raise InputError(
-                f"{name} has {len(pictures)} pictures and {len(labels[name])} labels; give one each"
-            )
-    present = np.unique(np.concatenate(list(labels.values())))
-    values = present if classes is None else np.arange(len(classes))
-    if not np.isin(present, values).all():
-        raise InputError(f"with {len(values)} class names, labels must run from 0 to {len(values) - 1}")
-    return Dataset(
-        tuple(map(str, values if classes is None else classes)),
-        {
-            SPLIT_NAMES[name]: Split(
-                pictures, np.searchsorted(values, labels[name]), [f"{name}/{i}" for i in range(len(pictures))]
-            )
-            for name, (pictures, _) in splits.items()
-        },
-    )
+def is_table(data: Data) -> bool:
+    if isinstance(data, str | os.PathLike):
+        return Path(data).suffix.lower() in sheets.SUFFIXES and not Path(data).expanduser().is_dir()
+    return hasattr(data, "to_csv")
 
 
-def _with_stored_split(dataset: Dataset, card: Card) -> Dataset:
-    set_aside = set(card.held_out)
+def check_exists(data: Data) -> None:
+    """So that a slip in a path does not wait for a model to load."""
+    if isinstance(data, str | os.PathLike) and not str(data).startswith("tfds:"):
+        if not (path := Path(data).expanduser()).exists():
+            raise InputError(f"{data} does not exist")
+        if path.is_file() and not is_table(data):
+            raise InputError(f"{data} is neither a folder nor a table; save a spreadsheet as CSV UTF-8")
 
-    def is_set_aside(source: Source) -> bool:
-        try:
-            return digest(source) in set_aside
-        except OSError:
-            return False
 
-    marks = np.fromiter(ordered_map(is_set_aside, dataset.train.sources), bool)
-    if not marks.any():  # other pictures than those it was trained on
-        return dataset
-    parts = {"train": np.flatnonzero(~marks), "test": np.flatnonzero(marks)}
-    return Dataset(
-        dataset.classes, {name: dataset.train.take(rows) for name, rows in parts.items() if len(rows)}
-    )
+def _for_task(dataset: Dataset, task: Task) -> Dataset:
+    """Class folders under another task are a table with one column, of the folders' names."""
+    if isinstance(task, type(dataset.task)):
+        return dataset.with_task(task)
+    if any(split.labels.ndim > 1 for split in dataset.splits.values()):
+        raise InputError(f"the data is for the task {dataset.task.name}, not {task.name}")
+    names, labels, _ = task.read({"value": dataset.classes})
+    splits = {
+        name: replace(split, labels=labels[split.labels], task=task) for name, split in dataset.splits.items()
+    }
+    return Dataset(names, splits)

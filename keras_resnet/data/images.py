@@ -45,8 +45,10 @@ def _crops(source: Source, rule: ResizeRule, anchors: list[tuple[float, float]])
     height, width = rule.size
     cover_height, cover_width = int(height / rule.crop), int(width / rule.crop)
     # With twice the pixels that we need, a JPEG's reduced scale leaves no trace in the result.
-    picture = decode(source, min_side=2 * max(cover_height, cover_width))
-    if picture.width * cover_height <= picture.height * cover_width:
+    picture = decode(source, 2 * max(cover_height, cover_width), rule)
+    if rule.stretch:
+        scaled_width, scaled_height = cover_width, cover_height
+    elif picture.width * cover_height <= picture.height * cover_width:
         scaled_width, scaled_height = cover_width, cover_width * picture.height // picture.width
     else:
         scaled_width, scaled_height = cover_height * picture.width // picture.height, cover_height

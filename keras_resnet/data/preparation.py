@@ -1,18 +1,24 @@
-"""One pass over the pictures before training: what cannot be read, what is there twice, and the split."""
+"""One pass over the pictures before training: what cannot be read, what the model knows, and the split."""
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from keras_resnet.data.decoding import Source, UnreadablePicture, decode
-from keras_resnet.data.images import unless_unreadable
+from keras_resnet.card import Card, ResizeRule
+from keras_resnet.data import fingerprints
+from keras_resnet.data.decoding import Source, UnreadablePicture, read_upright, to_rgb
+from keras_resnet.data.fingerprints import MAYBE_TRAINED, Fingerprints, digest, look_of
+from keras_resnet.data.levels import Levels, extent, is_deep, levels_for
 from keras_resnet.data.parallel import THREADS, ordered_map
-from keras_resnet.data.splits import Dataset, Split, digest, stratified
+from keras_resnet.data.splits import Dataset, Split, joined, stratified
 from keras_resnet.errors import InputError
+from keras_resnet.lineage import SIDES, Lineage
 from keras_resnet.progress import say, track
+from keras_resnet.text import some
 
 TEST_SHARE = 0.1
 _CHUNK = 32
@@ -22,79 +28,133 @@ _NAMED = 20  # on the screen; the run's record has them all
 @dataclass(frozen=True)
 class PreparedData:
     dataset: Dataset  # readable pictures only
+    prints: dict[str, Fingerprints]  # by split
     unreadable: dict[str, str]  # the reason, by name
     in_two_splits: list[tuple[str, str]]
-    held_out: tuple[str, ...]  # the digests of the test pictures, if we chose them
     usual_side: int  # the median short side
-    fingerprint: str  # changes with any picture's content, class or split, but not with its name
+    usual_aspect: float  # the median of width over height
+    levels: Levels | None  # of the deep grey training pictures
+    trained_before: int  # how many of the training pictures the model had trained on
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with any picture's content, target or split, but not with its name."""
+        splits = sorted(self.dataset.splits.items())
+        content = (
+            [name, self.prints[name].digests.tolist(), split.labels.tolist()] for name, split in splits
+        )
+        return hashlib.sha256(json.dumps([self.dataset.classes, *content]).encode()).hexdigest()
+
+    def lineage(self, before: Lineage) -> Lineage:
+        return fingerprints.extended(before, self.dataset.splits, self.prints)
 
 
-def prepare_data(dataset: Dataset, val_share: float, seed: int) -> PreparedData:
-    """Where the data has no held-out split, set aside test pictures; where it has no `val`, `val_share`."""
-    _check_classes(dataset)
-    splits, digests, sides = {}, {}, []
-    unreadable: dict[str, str] = {}
-    for name, split in dataset.splits.items():
-        findings = _examine_all(split, name)
-        unreadable |= {
-            split.names[row]: found for row, found in enumerate(findings) if isinstance(found, str)
-        }
-        good = {row: found for row, found in enumerate(findings) if not isinstance(found, str)}
-        if good:
-            splits[name], digests[name] = split.take(list(good)), np.array([d for d, _ in good.values()])
-            sides += [side for _, side in good.values()]
-    _list("Leaving out pictures that cannot be read", [f"{n}: {why}" for n, why in unreadable.items()])
-    _check_classes(Dataset(dataset.classes, splits))
+class _Facts(NamedTuple):
+    digest: str
+    look: np.ndarray
+    size: tuple[int, int]
+    extent: Levels | None
 
-    twice = _in_two_splits(splits, digests)
-    _list("Pictures in two splits, which flatter the scores", [" = ".join(pair) for pair in twice])
-    wanted = {"test": 0 if len(splits) > 1 else TEST_SHARE, "val": 0 if "val" in splits else val_share}
-    for name, share in wanted.items():
-        train, known = splits["train"], digests["train"]
-        if share and (marked := stratified(train.strata, known, share, seed)).any():
-            for part, rows in ((name, np.flatnonzero(marked)), ("train", np.flatnonzero(~marked))):
-                splits[part], digests[part] = train.take(rows), known[rows]
 
-    content = [
-        dataset.classes,
-        *([n, digests[n].tolist(), splits[n].labels.tolist()] for n in sorted(splits)),
-    ]
+def prepare_data(dataset: Dataset, val_share: float, seed: int, card: Card | None = None) -> PreparedData:
+    """Where the data has no held-out split, set aside test pictures; where it has no `val`, `val_share`.
+
+    A picture that the `card`'s model knows keeps its side.
+    """
+    _check_classes(dataset, card)
+    found = {name: _examine_all(split, name) for name, split in dataset.splits.items()}
+    every, whole = [one for own in found.values() for one in own], joined(list(dataset.splits.values()))
+    unreadable = {whole.names[row]: one for row, one in enumerate(every) if isinstance(one, str)}
+    _list("Leaving out pictures that cannot be read", [f"{name}: {why}" for name, why in unreadable.items()])
+    facts = {row: one for row, one in enumerate(every) if not isinstance(one, str)}
+    whole, good = whole.take(list(facts)), list(facts.values())
+    sides = np.repeat(np.array(list(found), "U5"), list(map(len, found.values())))[list(facts)]
+    prints = Fingerprints(np.array([one.digest for one in good]), np.array([one.look for one in good]))
+
+    def parted() -> Dataset:
+        return replace(
+            dataset, splits={s: whole.take(np.flatnonzero(sides == s)) for s in SIDES if s in sides}
+        )
+
+    _check_classes(parted(), card)
+    twice = _in_two_splits(whole, sides, prints.digests)
+    _list("Pictures in two splits, which no score will count", [" = ".join(pair) for pair in twice])
+    before = fingerprints.sides(card, whole, prints) if card else np.full(len(whole), "")
+    if moved := int(((before == "train") & (sides != "train")).sum()):
+        say(f"Training on {moved} held-out pictures, as the model has trained on them before.")
+    wanted = {"test": 0 if len(set(sides)) > 1 else TEST_SHARE, "val": 0 if "val" in sides else val_share}
+    keeps = {"test": bool(wanted["test"]), "val": "val" not in sides, "train": True}
+    for side in (side for side in SIDES if keeps[side]):
+        sides[(before == side) & ((sides == "train") | (side == "train"))] = side
+    groups = _groups(whole, prints.digests)
+    for side, share in wanted.items():
+        free = (sides == "train") & np.isin(before, ["", MAYBE_TRAINED] if side == "val" else [""])
+        rows = np.flatnonzero(free & ~np.isin(groups, groups[(sides == "train") & ~free]))
+        if share and rows.size:
+            sides[rows[stratified(whole.take(rows).strata, groups[rows], share, seed)]] = side
+
+    sizes = np.array([one.size for one in good])
+    extents = np.array(
+        [one.extent for one, side in zip(good, sides, strict=True) if one.extent and side == "train"]
+    )
     return PreparedData(
-        Dataset(dataset.classes, splits),
+        parted(),
+        {side: prints.take(np.flatnonzero(sides == side)) for side in SIDES if side in sides},
         unreadable,
         twice,
-        held_out=tuple(np.unique(digests.get("test", [])).tolist()) if wanted["test"] else (),
-        usual_side=int(np.median(sides)),
-        fingerprint=hashlib.sha256(json.dumps(content).encode()).hexdigest(),
+        usual_side=int(np.median(sizes.min(axis=1))),
+        usual_aspect=float(np.median(sizes[:, 0] / sizes[:, 1])),
+        levels=levels_for(extents.min(), extents.max()) if extents.size else None,
+        trained_before=int(np.isin(before, ["train", MAYBE_TRAINED]).sum()),
     )
 
 
-def _check_classes(dataset: Dataset) -> None:
-    trained = set(np.unique(dataset.train.labels).tolist())
-    if len(trained) < 2:
-        only = dataset.classes[trained.pop()]
-        raise InputError(f"there is only one class to train on, {only!r}; add a folder for another class")
-    if missing := [name for label, name in enumerate(dataset.classes) if label not in trained]:
-        names = ", ".join(map(repr, missing[:_NAMED]))
-        raise InputError(f"no readable training picture for {names}; add some, or rename or remove the class")
+def _groups(pictures: Split, digests: np.ndarray) -> np.ndarray:
+    """Copies go together, and so do the pictures of one of the user's groups."""
+    from scipy.sparse import coo_array, csgraph
+
+    _, copies = np.unique(digests, return_inverse=True)
+    if pictures.groups is None:
+        return copies
+    theirs = len(copies) + pictures.groups
+    links = coo_array((np.ones(len(copies)), (copies, theirs)), shape=(theirs.max() + 1,) * 2)
+    return csgraph.connected_components(links, directed=False)[1][copies]
 
 
-def _examine(source: Source) -> tuple[str, int] | str:
-    picture = unless_unreadable(decode, source, 256)  # large JPEGs come out reduced, but never look small
-    return picture.reason if isinstance(picture, UnreadablePicture) else (digest(source), min(picture.size))
+def _check_classes(dataset: Dataset, card: Card | None) -> None:
+    counts = dataset.task.examples(dataset.train.labels, len(dataset.classes))
+    known = set(card.labels if card else ())  # a model does not need pictures of what it has learned
+    learned = [name for name, count in zip(dataset.classes, counts, strict=True) if count or name in known]
+    dataset.task.check_names(learned)
+    if missing := sorted(set(dataset.classes) - set(learned)):
+        raise InputError(
+            f"no readable training picture for {some(missing, _NAMED)}; add some, "
+            "or rename or remove the class"
+        )
 
 
-def _examine_all(split: Split, name: str) -> list[tuple[str, int] | str]:
+def _examine(source: Source) -> _Facts | str:
+    try:
+        picture = read_upright(source, min_side=256)  # large JPEGs come out reduced, but never look small
+    except UnreadablePicture as error:
+        return error.reason
+    look = look_of(to_rgb(picture, ResizeRule()))
+    return _Facts(digest(source), look, picture.size, extent(picture) if is_deep(picture) else None)
+
+
+def _examine_all(split: Split, name: str) -> list[_Facts | str]:
     starts = range(0, len(split), _CHUNK)
     chunks = ordered_map(lambda i: [_examine(s) for s in split.sources[i : i + _CHUNK]], starts, 2 * THREADS)
     return [found for chunk in track(chunks, f"Checking {name}", len(starts)) for found in chunk]
 
 
-def _in_two_splits(splits: dict[str, Split], digests: dict[str, np.ndarray]) -> list[tuple[str, str]]:
+def _in_two_splits(pictures: Split, sides: np.ndarray, digests: np.ndarray) -> list[tuple[str, str]]:
     pairs = []
-    for one, other in combinations(sorted(splits), 2):
+    for one, other in combinations((np.flatnonzero(sides == side) for side in sorted(set(sides))), 2):
         _, here, there = np.intersect1d(digests[one], digests[other], return_indices=True)
-        pairs += [(splits[one].names[i], splits[other].names[j]) for i, j in zip(here, there, strict=True)]
+        pairs += [
+            (pictures.names[i], pictures.names[j]) for i, j in zip(one[here], other[there], strict=True)
+        ]
     return sorted(pairs)
 
 

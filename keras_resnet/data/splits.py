@@ -1,14 +1,12 @@
 """Labelled pictures with random access, wherever they are stored."""
 
-import hashlib
-import os
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from keras_resnet.data.decoding import Source
 from keras_resnet.errors import InputError
@@ -30,12 +28,27 @@ class _Selection(Sequence[Any]):
         return self.items[int(self.indices[index])]
 
 
+class _Chain(Sequence[Any]):
+    """Several sequences as one."""
+
+    def __init__(self, parts: Sequence[Any]) -> None:
+        self.parts, self.starts = parts, [0, *accumulate(map(len, parts))]
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def __getitem__(self, index: Any) -> Any:
+        part = bisect(self.starts, index) - 1
+        return self.parts[part][index - self.starts[part]]
+
+
 @dataclass(frozen=True, eq=False)
 class Split:
     sources: Sequence[Source] | np.ndarray
     labels: np.ndarray  # in the task's form, such as indices into the data set's classes
     names: Sequence[str]
     task: Task = field(default_factory=SingleLabel)
+    groups: np.ndarray | None = None  # the user's: pictures of one group stay on one side
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -43,7 +56,8 @@ class Split:
     def take(self, indices: Sequence[int] | np.ndarray) -> "Split":
         chosen = np.asarray(indices, dtype=np.int64)
         sources, names = _Selection(self.sources, chosen), _Selection(self.names, chosen)
-        return replace(self, sources=sources, labels=self.labels[chosen], names=names)
+        groups = None if self.groups is None else self.groups[chosen]
+        return Split(sources, self.labels[chosen], names, self.task, groups)
 
     @property
     def strata(self) -> np.ndarray:
@@ -67,6 +81,14 @@ class Split:
 class Dataset:
     classes: tuple[str, ...]
     splits: dict[str, Split] = field(repr=False)  # any of "train", "val" and "test"
+    columns: tuple[str, ...] = ()  # the targets, if it is from a table
+
+    @property
+    def task(self) -> Task:
+        return next(iter(self.splits.values())).task
+
+    def with_task(self, task: Task) -> "Dataset":
+        return replace(self, splits={name: replace(split, task=task) for name, split in self.splits.items()})
 
     @property
     def train(self) -> Split:
@@ -84,18 +106,19 @@ class Dataset:
         return next((name for name, split in self.splits.items() if split is self.held_out), "train")
 
 
-def digest(source: Source) -> str:
-    """A short name for a picture's content, which survives moving and renaming the file."""
-    if isinstance(source, str | os.PathLike):
-        with Path(source).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    content = source.tobytes() if isinstance(source, np.ndarray | Image.Image) else source
-    return hashlib.sha256(content).hexdigest()[:16]
+def joined(splits: Sequence[Split]) -> Split:
+    if len(splits) == 1:
+        return splits[0]
+    given = [split.groups for split in splits if split.groups is not None]
+    groups = np.concatenate(given) if len(given) == len(splits) else None
+    sources, names = _Chain([split.sources for split in splits]), _Chain([split.names for split in splits])
+    whole = Split(sources, np.concatenate([split.labels for split in splits]), names, splits[0].task, groups)
+    return whole.take(np.arange(len(whole)))
 
 
-def stratified(labels: np.ndarray, digests: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """Mark `share` of each class, and at least one picture while two are left. Copies go together."""
-    _, first, group = np.unique(digests, return_index=True, return_inverse=True)
+def stratified(labels: np.ndarray, groups: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Mark `share` of each class, and at least one picture while two are left. A group goes together."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
     order = np.random.default_rng(seed).permutation(len(first))
     shuffled_labels = labels[first][order]
     marked = np.zeros(len(first), bool)

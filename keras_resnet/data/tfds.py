@@ -1,5 +1,6 @@
 """Data sets of tensorflow-datasets, read record by record from its own files."""
 
+from array import array
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import Any
@@ -24,7 +25,8 @@ def read_tfds(name: str) -> Dataset:
     except (tfds.core.DatasetNotFoundError, ValueError) as error:
         raise InputError(f"tensorflow-datasets has no data set called {name!r}") from error
     features = dict(builder.info.features.items())
-    image_key, label_key = builder.info.supervised_keys or ("image", "label")
+    keys = builder.info.supervised_keys or ("image", "label")  # a third is a weight or a file name
+    image_key, label_key = (key if isinstance(key, str) else "" for key in keys[:2])
     if not (
         isinstance(features.get(image_key), tfds.features.Image)
         and isinstance(features.get(label_key), tfds.features.ClassLabel)
@@ -39,7 +41,17 @@ def read_tfds(name: str) -> Dataset:
     for split_name, info in builder.info.splits.items():
         if split_name not in SPLIT_NAMES:
             continue
-        records = _Records(info.filepaths, image_key, label_key)
+        if builder.info.file_format in (None, tfds.core.FileFormat.TFRECORD):
+            records = _Records(_TFRecords(info.filepaths), image_key, label_key)
+        elif builder.info.file_format == tfds.core.FileFormat.ARRAY_RECORD:
+            raw = tfds.decode.DeserializeMethod.RAW_BYTES
+            records = _Records(
+                builder.as_data_source(split_name, deserialize_method=raw), image_key, label_key
+            )
+        else:
+            raise InputError(
+                f"tfds:{name} is prepared as {builder.info.file_format.value}; prepare it as tfrecord"
+            )
         if (records.labels >= 0).all():  # Some test splits keep their labels secret.
             names = [f"{split_name}/{index}" for index in range(len(records))]
             # `take` gives a view that can be sliced, which the records cannot.
@@ -48,31 +60,42 @@ def read_tfds(name: str) -> Dataset:
 
 
 class _Records(Sequence[bytes]):
-    """Encoded pictures by position. Only their places are held, so any order costs no memory."""
+    """The encoded pictures in a sequence of serialised examples."""
 
-    def __init__(self, files: Sequence[Any], image_key: str, label_key: str) -> None:
-        from tensorflow.core.example.example_pb2 import Example
+    def __init__(self, examples: Any, image_key: str, label_key: str) -> None:
+        import tensorflow as tf
 
-        self.files, self.image_key, self.parse = files, image_key, Example.FromString
-        rows = (
-            (number, start, len(record), self._feature(record, label_key).int64_list.value[0])
-            for number, file in enumerate(files)
-            for start, record in _records(file)
-        )
-        self.places = np.fromiter(rows, dtype=(np.int64, 4))
-        self.labels: np.ndarray = self.places[:, 3]
+        self.examples, self.image_key, self.parse = examples, image_key, tf.train.Example.FromString
+        labels = (self._feature(example, label_key).int64_list.value[0] for example in examples)
+        self.labels: np.ndarray = np.fromiter(labels, np.int64)
 
-    def _feature(self, record: bytes, key: str) -> Any:
-        return self.parse(record).features.feature[key]
+    def _feature(self, example: bytes, key: str) -> Any:
+        return self.parse(example).features.feature[key]
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, position: Any) -> Any:
-        number, start, length, _ = self.places[position].tolist()
+        return self._feature(self.examples[position], self.image_key).bytes_list.value[0]
+
+
+class _TFRecords:
+    """Records by position. Going through them once notes their places, so any order costs no memory."""
+
+    def __init__(self, files: Sequence[Any]) -> None:
+        self.files, self.places = files, array("q")
+
+    def __iter__(self) -> Iterator[bytes]:
+        for number, file in enumerate(self.files):
+            for start, record in _records(file):
+                self.places.extend((number, start, len(record)))
+                yield record
+
+    def __getitem__(self, position: int) -> bytes:
+        number, start, length = self.places[3 * position : 3 * position + 3]
         with self.files[number].open("rb") as file:
             file.seek(start)
-            return self._feature(file.read(length), self.image_key).bytes_list.value[0]
+            return file.read(length)
 
 
 def _records(path: Any) -> Iterator[tuple[int, bytes]]:

@@ -4,18 +4,17 @@ Each file is run in its real runtime against the Keras model before it is put in
 model, a catalog name, a run folder or a `.keras` file, and `options` are the fields of `Options`.
 """
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from keras_resnet.environment import import_keras
 from keras_resnet.errors import InputError
 from keras_resnet.export.formats import FORMATS, ONNX, PRECISIONS, SAVEDMODEL, TFLITE
 from keras_resnet.export.options import Options, Target
 from keras_resnet.export.placing import check_places
 from keras_resnet.export.report import ExportedFile, ExportError, Report
 from keras_resnet.files import StrPath
-from keras_resnet.progress import say
 
 __all__ = [
     "ExportError",
@@ -33,19 +32,25 @@ def to_onnx(
     model: Any, path: StrPath, *, int8: Any = None, float16: bool = False, **options: Any
 ) -> ExportedFile:
     """Write one ONNX file. `int8` is the pictures to calibrate and check on."""
-    return _run(model, [Target(ONNX, _precision(int8, float16), Path(path))], int8, options).files[0]
+    return _run(
+        model, [Target(ONNX, _precision(int8, float16), Path(path).expanduser())], int8, options
+    ).files[0]
 
 
 def to_tflite(
     model: Any, path: StrPath, *, int8: Any = None, float16: bool = False, **options: Any
 ) -> ExportedFile:
     """Write one TFLite file with standard metadata. `int8` is the pictures to calibrate and check on."""
-    return _run(model, [Target(TFLITE, _precision(int8, float16), Path(path))], int8, options).files[0]
+    return _run(
+        model, [Target(TFLITE, _precision(int8, float16), Path(path).expanduser())], int8, options
+    ).files[0]
 
 
 def to_savedmodel(model: Any, path: StrPath, **options: Any) -> ExportedFile:
     """Write a SavedModel with one signature for tensors and one for encoded pictures."""
-    return _run(model, [Target(SAVEDMODEL, "float32", Path(path).resolve())], None, options).files[0]
+    return _run(
+        model, [Target(SAVEDMODEL, "float32", Path(path).expanduser().resolve())], None, options
+    ).files[0]
 
 
 def to_folder(
@@ -61,17 +66,12 @@ def to_folder(
     asked = {formats} if isinstance(formats, str) else set(formats)
     if not asked or not asked <= set(FORMATS):
         raise InputError(f"formats must be among {', '.join(FORMATS)}, not {sorted(asked)}")
-    folder = Path(out)
+    folder = Path(out).expanduser()
     wanted = {"float32": True, "float16": float16, "int8": int8 is not None}
     targets = [one for one in _every_target(folder) if one.format.name in asked and wanted[one.precision]]
     if len({target.precision for target in targets}) < sum(wanted.values()):
         raise InputError(f"{min(asked)} is always float32; for int8 or float16, add another format")
-    report = _run(model, targets, int8, options, folder)
-    if older := [
-        other.path.name for other in _every_target(folder) if other not in targets and other.path.exists()
-    ]:
-        say(f"Left from an earlier export, and not in the report: {', '.join(older)}")
-    return report
+    return _run(model, targets, int8, options, folder)
 
 
 def _every_target(folder: Path) -> list[Target]:
@@ -88,16 +88,17 @@ def _precision(int8: Any, float16: bool) -> str:
 def _run(
     model: Any, targets: list[Target], data: Any, options: dict[str, Any], folder: Path | None = None
 ) -> Report:
+    from keras_resnet.data.datasets import check_exists
     from keras_resnet.inference.sources import locate
 
     # What can be refused without TensorFlow is refused before it starts.
     checked = Options(**options)
     locate(model)
-    check_places(targets)
+    check_places(targets, folder)
     if isinstance(data, bool):
         raise InputError("int8 needs pictures to calibrate on; give a folder of them, as in int8='photos/'")
-    if isinstance(data, str | os.PathLike) and not str(data).startswith("tfds:") and not Path(data).is_dir():
-        raise InputError(f"{data} is not a folder; int8 needs a folder of pictures to calibrate on")
+    check_exists(data)
+    import_keras()
 
     from keras_resnet.export import pipeline
 

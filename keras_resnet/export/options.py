@@ -1,13 +1,15 @@
 """What can be asked of an export. Checking it starts no framework."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from keras_resnet.card import ResizeRule
+from keras_resnet.card import ResizeRule, checked_labels
 from keras_resnet.errors import InputError, check_choice, check_number, positive
 from keras_resnet.export.formats import Format
+from keras_resnet.files import StrPath
+from keras_resnet.tasks import Task, get_task
 
 PREPROCESSING = ("none", "unit", "tf", "torch", "caffe")
 OPSETS = (13, 18)  # from the first with a scale for each channel to the last that tf2onnx knows
@@ -28,7 +30,11 @@ class Options:
     size: int | tuple[int, int] | None = None
     batch: int | Literal["dynamic"] | None = None
     opset: int = 17
-    labels: Sequence[str] | None = None
+    labels: Any = None
+    task: str | Task | None = None
+    activation: Literal["softmax", "sigmoid"] | None = None
+    embedding: bool = False
+    images: StrPath | None = None
     resize: ResizeRule | None = None
     preprocess: str | Callable[[Any], Any] | None = None
     calibration_pictures: int = 100
@@ -42,8 +48,13 @@ class Options:
         if self.batch not in (None, "dynamic"):
             positive("batch", self.batch)
         check_number("opset", self.opset, *OPSETS, whole=True)
-        if isinstance(self.labels, str | Path):
-            raise InputError("labels must be a list with a name for each class")
+        if self.labels is not None:
+            checked_labels(self.labels)
+        if self.task:
+            get_task(self.task)
+        check_choice("activation", self.activation, (None, "softmax", "sigmoid"))
+        if self.embedding and (self.labels is not None or self.task or self.activation):
+            raise InputError("an embedding has no labels, task or activation; leave them out")
         check_choice(
             "preprocess", None if callable(self.preprocess) else self.preprocess, (None, *PREPROCESSING)
         )

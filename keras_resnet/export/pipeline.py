@@ -2,10 +2,13 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import tensorflow as tf
 
 from keras_resnet.card import LABELS_FILE, labels_text
 from keras_resnet.errors import InputError
@@ -13,7 +16,7 @@ from keras_resnet.export.graph.nodes import Graph
 from keras_resnet.export.int8.pictures import Pictures, choose_pictures
 from keras_resnet.export.int8.recover import Quantiser
 from keras_resnet.export.options import Options, Target
-from keras_resnet.export.placing import place
+from keras_resnet.export.placing import EarlierExport, place, remove
 from keras_resnet.export.report import REPORT_FILE, ExportedFile, ExportError, Report
 from keras_resnet.export.traced import NAME_THE_RANGE, TracedModel, trace_model
 from keras_resnet.export.verify import Verifier
@@ -21,11 +24,27 @@ from keras_resnet.files import write_json, write_text
 from keras_resnet.progress import libraries_silenced, say
 
 
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """From Ampere on, a GPU rounds float32 to 10 bits, and would hold the files to a wrong answer."""
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
+
+
+@_without_tf32()
 def run(
     model: Any, targets: Sequence[Target], data: Any, options: Options, folder: Path | None = None
 ) -> Report:
     """With a `folder`, the labels and the report are written there too."""
-    traced = trace_model(model, options)
+    traced = trace_model(model, options, fixed_size=data is not None)
+    labels = labels_text(traced.card.labels) if traced.card else ""
+    earlier = EarlierExport(folder) if folder else None
+    if earlier:
+        earlier.check_labels(labels)
     pictures = None if data is None else _pictures_for(traced, data, options)
     job = _Job(traced, pictures, options)
     # Drafts are made elsewhere, so that a kill leaves nothing half-written beside the user's files.
@@ -36,23 +55,28 @@ def run(
                 say(f"Writing and checking {target.path.name}")
             draft = drafts[target.path] = Path(scratch, f"{target.precision}.{target.format.name}")
             files.append(job.make(target, draft))
-        report = Report(
-            traced.name, traced.graph.input_shape(None)[1:], tuple(traced.graph.outputs), tuple(files)
+        shape, metric = (
+            traced.graph.input_shape(None)[1:],
+            traced.meaning.task.metric if traced.meaning else None,
         )
-        if folder:
-            if traced.card:
+        report = Report(traced.name, shape, tuple(traced.graph.outputs), tuple(files), metric, traced.digest)
+        if folder and earlier:
+            if labels:
                 drafts[folder / LABELS_FILE] = Path(scratch, LABELS_FILE)
-                write_text(drafts[folder / LABELS_FILE], labels_text(traced.card))
+                write_text(drafts[folder / LABELS_FILE], labels)
             drafts[folder / REPORT_FILE] = Path(scratch, REPORT_FILE)
-            write_json(drafts[folder / REPORT_FILE], report.to_dict())
+            write_json(drafts[folder / REPORT_FILE], earlier.merged(report.to_dict(), labels))
+        outdated = earlier.outdated(traced.digest, drafts) if earlier else []
         place(drafts)
+        remove(outdated)
     return report
 
 
 def _pictures_for(traced: TracedModel, data: Any, options: Options) -> Pictures:
-    if not traced.is_classifier:
+    if not traced.meaning:
         raise InputError(
-            f"int8 is checked by its labels, and {traced.name} gives none; export it with a head"
+            f"int8 is checked on one vector for each picture, which {traced.name} does not give; "
+            "add a head, or --embedding"
         )
     if traced.card is None:
         raise InputError(f"int8 needs the input range that {traced.name} expects; {NAME_THE_RANGE}")
@@ -66,9 +90,9 @@ def _pictures_for(traced: TracedModel, data: Any, options: Options) -> Pictures:
 class _Job:
     def __init__(self, traced: TracedModel, pictures: Pictures | None, options: Options) -> None:
         self.traced, self.pictures, self.options = traced, pictures, options
-        if pictures:
+        if pictures and traced.meaning:
             say(f"Calibrating on {len(pictures.calibration)} pictures; checking on {len(pictures.check)}")
-            self.quantiser = Quantiser(traced.graph, pictures.calibration, traced.task)
+            self.quantiser = Quantiser(traced.graph, pictures.calibration, traced.meaning)
         self.verifier = Verifier(traced, pictures, options)
 
     def make(self, target: Target, draft: Path) -> ExportedFile:

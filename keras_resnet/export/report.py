@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from keras_resnet.errors import KerasResNetError
+from keras_resnet.tasks import Metric
 
 REPORT_FILE = "report.json"
-REPORT_VERSION = 1
+REPORT_VERSION = 2
 
 
 class ExportError(KerasResNetError):
@@ -23,9 +24,11 @@ class ExportedFile:
     precision: str
     pictures: int
     latency_ms: float  # on this machine, for one picture or for the file's fixed batch
-    max_difference: float  # in probability; for a backbone, as a share of its largest output
-    agreement: float | None  # the share of pictures that get the same label; None without real pictures
-    accuracy: float | None  # None without labelled pictures
+    max_difference: float  # in probability; for other outputs, as a share of their range
+    agreement: (
+        float | None
+    )  # the task's, such as the share of pictures with the same label; None without real pictures
+    accuracy: float | None  # the task's score; None without labelled pictures
     float_accuracy: float | None
     bytes: int = 0
     operators: dict[str, int] = field(default_factory=dict)
@@ -40,9 +43,16 @@ class Report:
     input_shape: tuple[int | None, ...]
     outputs: tuple[str, ...]
     files: tuple[ExportedFile, ...]
+    metric: Metric | None = None  # that of the files' `accuracy`
+    model_digest: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         files = {
             file.path.name: {k: v for k, v in asdict(file).items() if k != "path"} for file in self.files
         }
-        return {"format_version": REPORT_VERSION, **asdict(self), "files": files}
+        return {
+            "format_version": REPORT_VERSION,
+            **asdict(self),
+            "metric": self.metric and self.metric.key,
+            "files": files,
+        }

@@ -1,9 +1,10 @@
 """The model to be exported: what it computes, what it takes, and what its outputs mean."""
 
+import hashlib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import keras
@@ -16,13 +17,16 @@ from keras_resnet.export.graph.nodes import Graph, Node
 from keras_resnet.export.graph.rebuild import in_float32_at
 from keras_resnet.export.graph.trace import trace
 from keras_resnet.export.options import PREPROCESSING, Options
+from keras_resnet.inference.guessing import Ending, complete_card
 from keras_resnet.inference.sources import load_keras
+from keras_resnet.models.backbone import embedding_model
+from keras_resnet.models.input_range import check_preprocessing
 from keras_resnet.progress import say
-from keras_resnet.tasks import SingleLabel, Task
+from keras_resnet.tasks import Embedding
 from keras_resnet.text import one_line
 from keras_resnet.weights.cards import resize_rule_of
 
-PROBABILITIES = "probabilities"
+LOGITS = "outputs"  # of a model whose task still needs its activation
 FEATURES = "features"
 NAME_THE_RANGE = (
     f"name its preprocessing with --preprocess (preprocess= in Python): {', '.join(PREPROCESSING)}"
@@ -37,58 +41,88 @@ class TracedModel:
     run: Forward  # Keras's own answer, which every file is held to
     graph: Graph
     size: tuple[int, int]  # for checks and for TFLite, where the graph leaves it free
-    card: Card | None  # None for a backbone, and for a model whose input range nobody has told us
-
-    task: Task = field(default_factory=SingleLabel)
+    meaning: Card | None  # None where the outputs are not one vector for each picture
+    takes_pictures: bool  # whether its input is known to be RGB 0-255
 
     @property
-    def is_classifier(self) -> bool:
-        return list(self.graph.outputs) == [PROBABILITIES]
+    def card(self) -> Card | None:
+        """What its files say about themselves."""
+        return self.meaning if self.takes_pictures else None
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for two exports of one model."""
+        content = hashlib.sha256(
+            repr((self.size, self.card and self.card.to_json(), *self.graph.outputs)).encode()
+        )
+        for node in self.graph.nodes.values():
+            content.update(node.op.encode())
+            for part in (node.weights.kernel, node.weights.bias) if node.weights else ():
+                content.update(part.tobytes())
+        return content.hexdigest()[:16]
 
 
-def trace_model(model: Any, options: Options) -> TracedModel:
+def trace_model(model: Any, options: Options, fixed_size: bool = False) -> TracedModel:
     if keras.backend.backend() != "tensorflow":
         raise InputError(
             "export needs Keras's TensorFlow back end; save the model, and set KERAS_BACKEND=tensorflow"
         )
     model, card = load_keras(model)
-    own_rule = card.resize if card else resize_rule_of(model)
-    rule = options.resize or own_rule or ResizeRule()
+    own_rule, loss = card.resize if card else resize_rule_of(model), getattr(model, "loss", None)
+    rule, preprocess = options.resize or own_rule or ResizeRule(), _preprocessing(options.preprocess)
     height, width, channels = _input_shape(model)
     size = options.height_and_width or (height or rule.size[0], width or rule.size[1])
-    run: Forward = partial(_run, in_float32_at(model, size), _preprocessing(options.preprocess))
+    check_preprocessing(
+        model, None if options.preprocess in (None, "none") else lambda x: preprocess(tf.constant(x))
+    )
+    if options.embedding:
+        model, card = embedding_model(model), None
+    run: Forward = partial(_run, in_float32_at(model, size), preprocess)
     graph = _graph(model.name, run, (*size, channels))
 
-    labels = tuple(map(str, options.labels)) if options.labels is not None else card.labels if card else None
     end, *others = (graph.nodes[name] for name in graph.outputs.values())
-    last = graph.before_reshapes(end.name)
-    is_logits = last.op not in ("Softmax", "Sigmoid")
-    if (
-        others
-        or len(end.shape) != 2
-        or (is_logits and not labels and (last.op != "dense" or last.activation))
-    ):
-        if options.labels is not None:
-            raise InputError(f"{model.name} does not give one score for each class; export it without labels")
-        if getattr(model, "inputs", None) and not (options.height_and_width or (height and width)):
-            graph = _graph(model.name, run, (height, width, channels))  # no resize rule ties it to a size
-        return TracedModel(model.name, run, graph, size, None)
-
-    classes = end.shape[1]
-    if labels is not None and len(labels) != classes:
-        raise InputError(f"{model.name} has {classes} classes but {len(labels)} labels; give one for each")
-    run, graph = _ending_in_probabilities(run, graph, end, is_logits)
-    if own_rule is None and options.preprocess is None:
+    ending, meaning = _ending(graph.before_reshapes(end.name)), None
+    if others or len(end.shape) != 2:
+        if options.labels is not None or options.activation or options.task:
+            raise InputError(
+                f"{model.name} does not give one score for each class; export it without labels, "
+                "task or activation"
+            )
+    else:
+        if options.activation and ending in ("softmax", "sigmoid") and ending != options.activation:
+            raise InputError(f"{model.name} ends in a {ending} already; export it without an activation")
+        added = options.activation if options.activation != ending else None
+        said = {
+            "loss": loss,
+            "labels": options.labels,
+            "task": Embedding() if options.embedding else options.task,
+        }
+        meaning = complete_card(
+            model.name, card, replace(rule, size=size), end.shape[1], added or ending, **said
+        )
+        run = partial(_named, run, LOGITS if meaning.logits else meaning.task.output_name, added)
+    free = getattr(model, "inputs", None) and not (
+        fixed_size or options.height_and_width or (height and width)
+    )
+    if free and not (meaning and meaning.labels):  # no resize rule ties a backbone to a size
+        graph = _graph(model.name, run, (height, width, channels))
+    elif meaning:
+        output = LOGITS if meaning.logits else meaning.task.output_name
+        graph = (
+            _graph(model.name, run, (*size, channels)) if added else Graph(graph.nodes, {output: end.name})
+        )
+    takes_pictures = own_rule is not None or options.preprocess is not None
+    if meaning and meaning.labels and not takes_pictures:
         say(
             f"Nothing says what input range {model.name} expects, so its files take just what it takes and "
             f"carry no labels. For files that take RGB 0-255, {NAME_THE_RANGE}."
         )
-        return TracedModel(model.name, run, graph, size, None)
-    rule = replace(rule, size=size)
-    labels = labels or tuple(map(str, range(classes)))
-    return TracedModel(
-        model.name, run, graph, size, replace(card or Card(labels, rule), labels=labels, resize=rule)
-    )
+    return TracedModel(model.name, run, graph, size, meaning, takes_pictures)
+
+
+def _ending(last: Node) -> Ending:
+    endings: dict[str, Ending] = {"Softmax": "softmax", "Sigmoid": "sigmoid"}
+    return endings.get(last.op, "features" if last.op in ("Mean", "Max", "Mul") else "linear")
 
 
 def _graph(name: str, run: Forward, shape: tuple[int | None, ...]) -> Graph:
@@ -139,13 +173,6 @@ def _run(model: keras.Model, preprocess: Callable[[Any], Any], image: Any) -> di
     return dict(zip(names, tensors, strict=True))
 
 
-def _ending_in_probabilities(run: Forward, graph: Graph, end: Node, is_logits: bool) -> tuple[Forward, Graph]:
-    op, activation = ("Softmax", tf.nn.softmax) if end.shape[1] > 1 else ("Sigmoid", tf.sigmoid)
-    if is_logits:
-        end = Node(PROBABILITIES, op, (end.name,), end.shape, call=lambda inputs: activation(*inputs))
-
-    def probabilities(image: Any) -> dict[str, Any]:
-        (scores,) = run(image).values()
-        return {PROBABILITIES: activation(scores) if is_logits else scores}
-
-    return probabilities, Graph(graph.nodes | {end.name: end}, {PROBABILITIES: end.name})
+def _named(run: Forward, name: str, activation: str | None, image: Any) -> dict[str, Any]:
+    (outputs,) = run(image).values()
+    return {name: getattr(tf.nn, activation)(outputs) if activation else outputs}

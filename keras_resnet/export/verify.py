@@ -13,8 +13,9 @@ from keras_resnet.export.int8.calibrate import BATCH
 from keras_resnet.export.int8.pictures import Pictures
 from keras_resnet.export.options import Options, Target
 from keras_resnet.export.report import ExportedFile, ExportError
-from keras_resnet.export.traced import PROBABILITIES, TracedModel
+from keras_resnet.export.traced import TracedModel
 from keras_resnet.inference.benchmark import time_calls
+from keras_resnet.tasks import Regression
 from keras_resnet.text import one_line
 
 TOLERANCE = {"float32": 1e-4, "float16": 3e-2}
@@ -49,6 +50,8 @@ class Verifier:
         except Exception as error:  # the runtimes' errors share no narrower base
             reason = one_line(error.__cause__ or error)
             raise ExportError(f"{target.path.name} does not run ({reason}); try another format") from error
+        if not all(np.isfinite(values).all() for values in found.values()):
+            raise ExportError(f"{target.path.name} gives NaN or infinity; try another format or precision")
         if any(np.shape(found.get(name, ())) != values.shape for name, values in self._expected.items()):
             raise ExportError(f"{target.path.name} gives outputs of another shape than the Keras model's")
         smallest = np.resize(self._images[:1], (batch or 1, *self._images.shape[1:])).astype(np.float32)
@@ -65,40 +68,49 @@ class Verifier:
             return check, self._int8_fault(check)
         if not check.max_difference <= TOLERANCE[target.precision]:
             return check, f"it differs from the Keras model by {check.max_difference:.2g}"
-        if self._traced.is_classifier:
+        if (card := self._traced.meaning) and card.task.activation and not card.logits:
             ours, theirs = (
-                np.log(np.maximum(side[PROBABILITIES], 1e-30)) for side in (found, self._expected)
+                np.log(np.maximum(side[card.task.output_name], 1e-30)) for side in (found, self._expected)
             )
             if (gap := _relative(ours, theirs, floor=1)) > LOG_TOLERANCE[target.precision]:
                 return check, f"its logits differ from the Keras model's by {gap:.2%}"
         return check, None
 
     def _compare(self, found: Outputs) -> tuple[float, float | None, float | None, float | None]:
-        """The largest difference, the agreement, the accuracy and the float model's accuracy."""
-        if not self._traced.is_classifier:
-            errors = [_relative(found[name], values) for name, values in self._expected.items()]
-            return float(np.max(errors)), None, None, None
-        ours, theirs = found[PROBABILITIES], self._expected[PROBABILITIES]
-        difference = float(np.abs(ours - theirs).max())
+        """The largest difference, the agreement, the file's score and the Keras model's."""
+        difference = max(_relative(found[name], values) for name, values in self._expected.items())
+        if not (card := self._traced.meaning):
+            return difference, None, None, None
+        (ours,), (theirs,), task = found.values(), self._expected.values(), card.task
+        difference = difference if card.logits else task.largest_error(ours, theirs)
         if not self._pictures:
             return difference, None, None, None
-        task, truth = self._traced.task, self._pictures.labels
-        accuracy, float_accuracy = (None if truth is None else task.score(truth, x) for x in (ours, theirs))
-        return difference, task.agreement(ours, theirs), accuracy, float_accuracy
+        agreement, truth = task.agreement(card.read(ours), card.read(theirs)), self._pictures.labels
+        if card.logits and not card.named:  # only a guess says that they are logits, and not amounts
+            agreement = min(agreement, Regression().agreement(ours, theirs))
+        score, float_score = (
+            None if truth is None else task.score(truth, card.read(x)) for x in (ours, theirs)
+        )
+        return difference, agreement, score, float_score
 
     def _int8_fault(self, check: ExportedFile) -> str | None:
-        assert check.agreement is not None
-        least, kept = self._options.min_agreement, self._options.min_accuracy_kept
+        assert check.agreement is not None and self._traced.meaning
+        least, task = self._options.min_agreement, self._traced.meaning.task
         if check.accuracy is not None and check.float_accuracy is not None:
-            if check.accuracy < kept * check.float_accuracy:
+            worst, show = (
+                task.worst_allowed(check.float_accuracy, self._options.min_accuracy_kept),
+                task.metric.show,
+            )
+            if task.metric.gain(check.accuracy, worst) < 0:
                 return (
-                    f"it scores {check.accuracy:.1%} on {check.pictures} pictures, under {kept:.1%} of "
-                    f"the float model's {check.float_accuracy:.1%}"
+                    f"its {task.metric.title} is {show(check.accuracy)} on {check.pictures} pictures, "
+                    "where the "
+                    f"float model's {show(check.float_accuracy)} allows {show(worst)}"
                 )
             least = min(least, LEAST_AGREEMENT)
-        if check.agreement < least:
+        if least and check.agreement < least:
             return (
-                f"it agrees with the float model on {check.agreement:.1%} of {check.pictures} pictures, "
+                f"it agrees with the float model by {check.agreement:.1%} on {check.pictures} pictures, "
                 f"under {least:.1%}"
             )
         return None

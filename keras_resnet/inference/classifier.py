@@ -1,8 +1,9 @@
-"""From pictures to labels, with any kind of model."""
+"""From pictures to labels, tags, numbers or embeddings, with any kind of model."""
 
+import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -10,14 +11,14 @@ import numpy as np
 from PIL import Image
 
 from keras_resnet.card import Card, ResizeRule
+from keras_resnet.data.decoding import LUMA
 from keras_resnet.data.images import UnreadablePicture, load_image, noise, ten_crops, unless_unreadable
 from keras_resnet.data.parallel import ordered_map
 from keras_resnet.errors import InputError
-from keras_resnet.inference.guessing import ends_in_logits
+from keras_resnet.inference.guessing import complete_card, ending_by_outputs, ending_of
 from keras_resnet.inference.runtimes import KerasRuntime, Runtime, open_runtime
 from keras_resnet.inference.sources import checkpoint_for, locate
-
-_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
+from keras_resnet.tasks import Embedding, Task
 
 
 class Classifier:
@@ -25,6 +26,7 @@ class Classifier:
 
     Models from this package carry their labels and resize rule; `labels` and `resize` replace them.
     Any other model needs `preprocess`, which turns a float batch of RGB 0-255 into what it expects.
+    `task` says what the outputs of your own model mean, where its last layer and its loss do not.
     `runtime="openvino"` runs an ONNX file in OpenVINO.
     """
 
@@ -32,7 +34,8 @@ class Classifier:
         self,
         model: Any,
         *,
-        labels: Sequence[str] | None = None,
+        labels: Any = None,
+        task: str | Task | None = None,
         resize: ResizeRule | None = None,
         preprocess: Callable[[np.ndarray], Any] | None = None,
         threads: int | None = None,
@@ -48,22 +51,35 @@ class Classifier:
                 "Classifier(model, preprocess=..., labels=...)"
             )
         shape, *others = self.runtime.output_shapes.values()
-        if others or len(shape) != 2 or not shape[1] or self.runtime.shape[3] not in (1, 3, None):
+        if others or len(shape) != 2 or not shape[1]:
             raise InputError(
                 f"{self.runtime.name} is not a picture classifier; it must give (batch, classes)"
             )
-        if shape[1] < 2:
+        if (channels := self.runtime.shape[3]) not in (1, 3, None):
             raise InputError(
-                f"{self.runtime.name} gives a single score; give it one for each class, as with Dense(2)"
+                f"{self.runtime.name} takes {channels} channels, which no picture has; call it on your arrays"
             )
-        self.card = _complete_card(self.runtime, shape[1], labels, resize)
-        self._preprocess = preprocess
-        self._logits = False
+        rule = resize or self.runtime.resize or (ResizeRule(self.runtime.size) if self.runtime.size else None)
+        if rule is None:
+            raise InputError(
+                f"{self.runtime.name} takes any picture size; choose one with resize=ResizeRule((224, 224))"
+            )
+        self._preprocess, ending, loss = preprocess, None, None
         if isinstance(self.runtime, KerasRuntime):
-            self._logits = ends_in_logits(self.runtime.model)
-        elif self.runtime.resize is None:  # a file from elsewhere may end without a softmax
-            scores = self._run(noise((2, *self.card.resize.size, 3)))
-            self._logits = bool(scores.min() < 0 or scores.max() > 1)
+            from keras_resnet.models.input_range import check_preprocessing
+
+            check_preprocessing(self.runtime.model, preprocess)
+            ending, loss = ending_of(self.runtime.model), getattr(self.runtime.model, "loss", None)
+        elif self.runtime.card is None:
+            ending = ending_by_outputs(self._run(noise((2, *rule.size, 3))))
+        elif preprocess and np.max(preprocess(noise((1, *rule.size, 3)).astype(np.float32))) < 200:
+            raise InputError(
+                f"preprocess would normalise twice: {self.runtime.name} takes RGB 0-255; leave it out"
+            )
+        self.card = complete_card(
+            self.runtime.name, self.runtime.card, rule, shape[1], ending, loss=loss, labels=labels, task=task
+        )
+        self._width = len(self.labels) or shape[1]
 
     @classmethod
     def load(cls, model: Any, **options: Any) -> "Classifier":
@@ -74,12 +90,28 @@ class Classifier:
         return self.card.labels
 
     def predict(self, pictures: Any, top: int = 5) -> list[Any]:
-        """For each picture (a path, encoded bytes, a PIL image or an array), its `top` labels, best first."""
+        """For each picture (a path, encoded bytes, a PIL image or an array), its `top` labels, best first.
+
+        A regression gives a dict of its numbers by name.
+        """
         return [self.best(row, top) for row in self._strict(pictures, crops=1)]
 
     def probabilities(self, pictures: Any, crops: int = 1) -> np.ndarray:
-        """An array of (pictures, classes)."""
-        return np.array(list(self._strict(pictures, crops)), np.float32).reshape(-1, len(self.labels))
+        """An array of (pictures, labels): probabilities, or a regression's numbers."""
+        return np.array(list(self._strict(pictures, crops)), np.float32).reshape(-1, self._width)
+
+    def embed(self, pictures: Any) -> np.ndarray:
+        """An array of (pictures, features): what the head reads. Compare its rows by their cosine."""
+        return self.embedder.probabilities(pictures)
+
+    @cached_property
+    def embedder(self) -> "Classifier":
+        """This model without its head."""
+        return (
+            self
+            if not self.labels
+            else _headless(self.runtime, resize=self.card.resize, preprocess=self._preprocess)
+        )
 
     def best(self, probabilities: np.ndarray, top: int = 5) -> Any:
         """The `top` labels of one picture's probabilities."""
@@ -96,14 +128,11 @@ class Classifier:
             return unless_unreadable(ten_crops if crops == 10 else load_image, picture, rule)
 
         per_batch = max(1, (self.runtime.shape[0] or self.runtime.best_batch) // crops)
-        decoded = ordered_map(decode, map(_settled, _as_many(pictures)), ahead=max(2 * per_batch, 16))
+        decoded = ordered_map(decode, map(_settled, _as_many(pictures, rule)), ahead=max(2 * per_batch, 16))
         while batch := list(islice(decoded, per_batch)):
             good = [views for views in batch if isinstance(views, np.ndarray)]
-            rows = iter(
-                self._run(np.reshape(good, (-1, *good[0].shape[-3:]))).reshape(len(good), crops, -1)
-                if good
-                else ()
-            )
+            images = np.reshape(good, (-1, *rule.size, 3))
+            rows = iter(self.card.read(self._run(images)).reshape(len(good), crops, -1) if good else ())
             for views in batch:
                 yield next(rows).mean(axis=0) if isinstance(views, np.ndarray) else views
 
@@ -115,7 +144,7 @@ class Classifier:
 
     def _run(self, images: np.ndarray) -> np.ndarray:
         if self.runtime.shape[3] == 1:
-            images = images @ _LUMA
+            images = images @ LUMA
         if self._preprocess:
             images = self._preprocess(images.astype(np.float32))
         scores = self.runtime(images)
@@ -123,7 +152,37 @@ class Classifier:
             raise InputError(
                 f"{self.runtime.name} gives NaN, so its weights are damaged; train or copy it again"
             )
-        return self.card.task.activate(scores) if self._logits else scores
+        return scores
+
+
+def open_embedder(model: Any, **options: Any) -> Classifier:
+    """Any MODEL without its head. A backbone's last map is pooled."""
+    runtime = (
+        model.runtime
+        if isinstance(model, Classifier)
+        else model
+        if isinstance(model, Runtime)
+        else open_runtime(model)
+    )
+    if any(len(shape) == 4 for shape in runtime.output_shapes.values()):
+        return _headless(runtime, **options)
+    return (model if isinstance(model, Classifier) else Classifier(runtime, **options)).embedder
+
+
+def embed(model: Any, pictures: Any, **options: Any) -> np.ndarray:
+    """An array of (pictures, features) from any MODEL. `options` are those of `Classifier`."""
+    return open_embedder(model, **options).probabilities(pictures)
+
+
+def _headless(runtime: Runtime, **options: Any) -> Classifier:
+    if not isinstance(runtime, KerasRuntime):
+        raise InputError(
+            f"{runtime.name} gives no embeddings; give its run folder, or export it with --embedding"
+        )
+    from keras_resnet.models.backbone import embedding_model
+
+    card = Card((), runtime.resize, task=Embedding()) if runtime.resize else None
+    return Classifier(KerasRuntime(embedding_model(runtime.model), card), task="embedding", **options)
 
 
 def check_crops(crops: int) -> None:
@@ -131,31 +190,42 @@ def check_crops(crops: int) -> None:
         raise InputError(f"crops must be 1 or 10, not {crops}")
 
 
-def _as_many(pictures: Any) -> Iterable[Any]:
+def _as_many(pictures: Any, rule: ResizeRule) -> Iterable[Any]:
     """One picture counts as a list of one; iterating it would give letters or rows."""
     if isinstance(pictures, str | bytes | os.PathLike | Image.Image):
         return [pictures]
     if hasattr(pictures, "shape"):
         array = np.asarray(pictures)
+        if array.ndim == 2 and array.dtype.kind not in "OSU" and _is_flattened(array, rule):
+            raise InputError(
+                f"an array of shape {array.shape} looks like flattened pictures; reshape it to (pictures, "
+                "height, width, channels)"
+            )
         return [array] if array.ndim in (2, 3) and array.dtype.kind not in "OSU" else array
     return pictures
+
+
+def _is_flattened(array: np.ndarray, rule: ResizeRule) -> bool:
+    """Whether its rows are whole pictures, rather than the rows of one grey picture."""
+    count, length = array.shape
+    for channels in (1, 3):
+        side = rule.size[1] if length == channels * math.prod(rule.size) else math.sqrt(length / channels)
+        if side >= 8 and side % 1 == 0:
+            if length > 16 * count:
+                return True
+            # In a picture the next row is the closest; here it is the same place one picture row further on.
+            rows, step = array[:256].astype(np.float32), int(side) * channels
+            changes = (
+                rows[:, step:] - rows[:, :-step],
+                rows[:, step // 2 :] - rows[:, : -(step // 2)],
+                np.diff(rows, axis=0),
+            )
+            below, aside, next_row = (np.abs(change).mean() for change in changes)
+            if 0 < 1.2 * below < min(aside, next_row):
+                return True
+    return False
 
 
 def _settled(picture: Any) -> Any:
     """Copy an array or tensor before a thread reads it: a camera may refill one buffer for every frame."""
     return np.array(picture) if getattr(picture, "shape", ()) else picture
-
-
-def _complete_card(
-    runtime: Runtime, width: int, labels: Sequence[str] | None, resize: ResizeRule | None
-) -> Card:
-    resize = resize or runtime.resize or (ResizeRule(runtime.size) if runtime.size else None)
-    if resize is None:
-        raise InputError(
-            f"{runtime.name} takes any picture size; choose one with resize=ResizeRule((224, 224))"
-        )
-    stored = runtime.card or Card(tuple(map(str, range(width))), resize)
-    card = replace(stored, resize=resize, labels=stored.labels if labels is None else tuple(labels))
-    if len(card.labels) != width:
-        raise InputError(f"{runtime.name} has {width} classes but {len(card.labels)} labels; give one each")
-    return card

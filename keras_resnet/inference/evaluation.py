@@ -1,60 +1,162 @@
-"""Accuracy on labelled pictures."""
+"""Scores on labelled pictures that the model did not train on, each beside the trivial answer."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from keras_resnet.data.datasets import Data, open_dataset
+from keras_resnet.card import Card
+from keras_resnet.data import fingerprints
+from keras_resnet.data.datasets import Data, check_exists, open_dataset
 from keras_resnet.data.images import UnreadablePicture
-from keras_resnet.data.matching import match_labels
-from keras_resnet.data.splits import Dataset
+from keras_resnet.data.matching import aligned
+from keras_resnet.data.splits import Dataset, Split, joined
 from keras_resnet.errors import InputError
+from keras_resnet.files import StrPath
 from keras_resnet.inference.classifier import Classifier, check_crops
 from keras_resnet.progress import say, track
+from keras_resnet.tasks import Task
+from keras_resnet.text import some
+
+_TRAINED = ["train", fingerprints.MAYBE_TRAINED]
+
+
+class AllTrainedOn(InputError):
+    """No picture is left to score."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    top1: float
-    top5: float
+    """Each of its `scores` is also an attribute, such as `top1` or `mean_absolute_error`."""
+
+    scores: dict[str, float]
+    interval: tuple[float, float]  # 95%, of the first score
+    trivial: float  # the first score of the best constant answer
     images: int  # how many were scored
-    split: str  # "test", "val" or "train"; "all" where the data has one part only
+    split: str  # "test", "val", "train" or "all"
     crops: int
     unreadable: tuple[str, ...]  # left out of the scores
+    untested: tuple[str, ...]  # the model's labels that no scored picture has
+    left_out: dict[str, int]  # how many were not scored because they "trained" or "chose" the model
+    scored: dict[str, int]  # and how many such were scored all the same
+
+    def __getattr__(self, name: str) -> float:
+        try:
+            return vars(self)["scores"][name]
+        except KeyError:
+            raise AttributeError(f"this evaluation has no {name!r}") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        return (rest := asdict(self)).pop("scores") | rest
 
 
-def evaluate(model: Any, data: Data, crops: int = 1, split: str | None = None) -> Evaluation:
-    """Score any MODEL, or a `Classifier`, on `split`; by default on the held-out pictures of `data`."""
+def evaluate(
+    model: Any, data: Data, crops: int = 1, split: str | None = None, *, images: StrPath | None = None
+) -> Evaluation:
+    """Score any MODEL, or a `Classifier`, on `split`; by default on the held-out pictures of `data`.
+
+    `split="all"` scores every picture. `images` is the folder of a table's pictures.
+    """
     check_crops(crops)
-    # Before the model, which is slow to load, so that a wrong path fails at once.
-    dataset = open_dataset(data)
+    check_exists(data)
     classifier = model if isinstance(model, Classifier) else Classifier(model)
-    dataset = open_dataset(dataset, card=classifier.card)
-    name = _choose_split(dataset, split)
-    pictures = dataset.splits[name]
-    if classifier.card.held_out and not dataset.held_out:
-        say("None of the model's held-out pictures is here, so all are scored, even any that it trained on.")
-    truths = match_labels(pictures.labels, dataset.classes, classifier.card)
+    if not classifier.labels:
+        raise InputError(
+            f"{classifier.runtime.name} gives embeddings, which labels cannot score; give it a head"
+        )
+    return score_pictures(classifier, open_dataset(data, classifier.card, images=images), crops, split)[0]
 
+
+def score_pictures(
+    classifier: Classifier, dataset: Dataset, crops: int, split: str | None = None
+) -> tuple[Evaluation, Split, np.ndarray]:
+    """The evaluation, the pictures that it scored under the model's labels, and the outputs for them."""
+    card, task = classifier.card, classifier.card.task
+    name, offered, sides, chosen = _choose(dataset, card, split)
+    pictures = aligned(offered.take(np.flatnonzero(chosen)), dataset.classes, card)
     results: list[Any] = list(
-        track(classifier.stream(iter(pictures.sources), crops), "Evaluating", len(pictures))
+        track(classifier.stream(iter(pictures.sources), crops), "Scoring", len(pictures))
     )
     failed = np.array([isinstance(result, UnreadablePicture) for result in results])
-    for row in np.flatnonzero(failed):
-        say(f"Left out: {results[row]}")
+    for error in compress(results, failed):
+        say(f"Left out: {error}")
     if failed.all():
         raise InputError(f"none of the {len(pictures)} pictures can be read; check the files named above")
-    outputs, unreadable = np.stack(list(compress(results, ~failed))), compress(pictures.names, failed)
-    top1, top5 = classifier.card.task.scores(truths[~failed], outputs).values()
+    unreadable, pictures = tuple(compress(pictures.names, failed)), pictures.take(np.flatnonzero(~failed))
+    labels, outputs = pictures.labels, np.stack(list(compress(results, ~failed)))
+    constant = np.broadcast_to(task.constant(labels, outputs.shape[1]), outputs.shape)
+    evaluation = Evaluation(
+        {metric.key: value for metric, value in task.scores(labels, outputs).items()},
+        task.interval(labels, outputs),
+        task.score(labels, constant),
+        len(pictures),
+        name,
+        crops,
+        unreadable,
+        untested=tuple(compress(card.labels, task.examples(labels, len(card.labels)) == 0)),
+        left_out=_roles(sides[~chosen]),
+        scored=_roles(sides[chosen]),
+    )
+    return evaluation, pictures, outputs
+
+
+def _choose(dataset: Dataset, card: Card, wanted: str | None) -> tuple[str, Split, np.ndarray, np.ndarray]:
+    """The split's name, its pictures, the side that each was on for the model, and which to score."""
     whole = list(dataset.splits) == ["train"]
-    return Evaluation(top1, top5, len(outputs), "all" if whole else name, crops, tuple(unreadable))
+    name = wanted or ("all" if whole else dataset.scored_split)
+    if name not in (offered := ["all", *(("train", "val", "test") if whole else dataset.splits)]):
+        raise InputError(f"the data has no split called {name!r}; it has {', '.join(offered)}")
+    pictures = joined(list(dataset.splits.values())) if whole or name == "all" else dataset.splits[name]
+    sides = fingerprints.sides(card, pictures)
+    trained, chose = np.isin(sides, _TRAINED), sides == "val"
+    if wanted == "all" or (name == "train" and not (whole and trained.any())):
+        return name, pictures, sides, np.ones(len(pictures), bool)
+    if whole and name in ("train", "val"):
+        chosen = trained if name == "train" else chose
+    else:
+        # Those that chose the model stand in only where there are too few others.
+        chosen = ~trained & ~chose if name != "val" or not wanted else ~trained
+        chosen = chosen if 2 * chosen.sum() >= chose.sum() or (sides == "test").any() else ~trained
+    if not chosen.any():
+        cause = "the model has trained on" if name != "val" or trained.all() else "no `val` picture is among"
+        raise AllTrainedOn(
+            f"{cause} all {len(pictures)} pictures; give others, or score these with --split all"
+        )
+    return "test" if name == "all" and not chosen.all() else name, pictures, sides, chosen
 
 
-def _choose_split(dataset: Dataset, wanted: str | None) -> str:
-    if wanted is None:
-        return dataset.scored_split
-    if wanted not in dataset.splits:
-        raise InputError(f"the data has no split called {wanted!r}; it has {', '.join(dataset.splits)}")
-    return wanted
+def _roles(sides: np.ndarray) -> dict[str, int]:
+    return {"trained": int(np.isin(sides, _TRAINED).sum()), "chose": int((sides == "val").sum())}
+
+
+def describe(result: Mapping[str, Any], task: Task) -> list[str]:
+    """An evaluation's dict in sentences. A version 1 run has only its first line."""
+    metric, count = task.metric, result["images"]
+    if (score := result[metric.key]) is None:
+        return ["The model is untested: there were too few pictures to hold any out. Add more."]
+    pictures = f"all {count}" if result["split"] == "all" else f"{count} {result['split']}"
+    notes = [f"{result['crops']} crops"] if result["crops"] > 1 else []
+    notes += [f"{len(result['unreadable'])} unreadable left out"] if result.get("unreadable") else []
+    top5 = f", top-5 {result['top5']:.1%}" if "top5" in result else ""
+    lines = [", ".join([f"{metric.title} {metric.show(score)}{top5} on {pictures} pictures", *notes])]
+    if "trivial" not in result:
+        return lines
+    trivial, ends = result["trivial"], result["interval"]
+    lines.append(
+        f"95% interval {' to '.join(map(metric.show, ends))}; "
+        f"always giving one answer scores {metric.show(trivial)}"
+    )
+    if not metric.gain(score, trivial) > 0:
+        lines.append("The model does not beat that trivial answer.")
+    elif min(metric.gain(end, trivial) for end in ends) <= 0:
+        lines.append("These pictures are too few to show that the model beats that trivial answer.")
+    for role, did in (("trained", "it has trained on"), ("chose", "chose the model")):
+        if result["left_out"][role]:
+            lines.append(f"Left out: {result['left_out'][role]} pictures that {did}.")
+        if result["scored"][role]:
+            lines.append(f"The score is hopeful: it counts {result['scored'][role]} pictures that {did}.")
+    if result["untested"]:
+        lines.append(f"Untested, as no scored picture has them: {some(result['untested'])}.")
+    return lines

@@ -1,11 +1,8 @@
 """One thin adapter for each runtime. Each takes a batch of pictures and gives what its model gives."""
 
-import sys
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -14,6 +11,7 @@ import numpy as np
 
 from keras_resnet.card import CARD_FILE, Card, ResizeRule, stored_card
 from keras_resnet.data.parallel import usable_cores
+from keras_resnet.environment import import_openvino, set_library_defaults
 from keras_resnet.errors import InputError, check_choice
 from keras_resnet.inference.sources import load_keras, locate, reading
 
@@ -91,6 +89,7 @@ class OnnxRuntime(Runtime):
     best_batch = 4  # more would be no faster, and the feature maps would leave the processor's cache
 
     def __init__(self, path: Path, threads: int) -> None:
+        set_library_defaults()
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
@@ -115,7 +114,7 @@ class OpenVinoRuntime(Runtime):
     engine = "OpenVINO"
 
     def __init__(self, path: Path, threads: int) -> None:
-        core = _import_openvino().Core()
+        core = import_openvino().Core()
         with reading(path, "ONNX"):
             model, key = core.read_model(path), ["framework", ONNX_CARD_KEY]
             card = Card.from_json(model.get_rt_info(key).astype(str)) if model.has_rt_info(key) else None
@@ -134,18 +133,6 @@ class OpenVinoRuntime(Runtime):
     def _run(self, images: np.ndarray) -> Sequence[Any]:
         with self._lock:
             return self._request.infer(_cast(images, self._dtype)).to_tuple()
-
-
-def _import_openvino() -> Any:
-    if not find_spec("openvino"):
-        raise InputError("OpenVINO is not installed; install it with `pip install openvino`")
-    # Importing it sends a usage report to Intel, unless this module seems to be missing.
-    hidden = sys.modules.setdefault("openvino_telemetry", None) is None  # type: ignore[arg-type]
-    try:
-        return import_module("openvino")
-    finally:
-        if hidden:
-            del sys.modules["openvino_telemetry"]
 
 
 class LiteRuntime(Runtime):
@@ -188,6 +175,7 @@ class SavedModelRuntime(Runtime):
     engine = "TensorFlow"
 
     def __init__(self, path: Path, threads: int) -> None:
+        set_library_defaults()
         import tensorflow as tf
 
         with reading(path, "SavedModel"):

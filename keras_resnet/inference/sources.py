@@ -1,6 +1,8 @@
 """What a MODEL argument names: a catalog entry, a run folder, a file or a model object."""
 
+import json
 import os
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from keras_resnet.card import Card, stored_card
+from keras_resnet.environment import import_keras
 from keras_resnet.errors import InputError, KerasResNetError
 from keras_resnet.files import StrPath
 from keras_resnet.text import one_line
@@ -25,7 +28,7 @@ def locate(model: Any) -> tuple[Kind, Any]:
     """The kind of `model`, and the path, catalog name or object to open. Starts no framework."""
     if not isinstance(model, str | os.PathLike):
         return "object", model
-    path = Path(model)
+    path = Path(model).expanduser()
     if (path / RUN_MODEL).is_file():
         return "keras", path / RUN_MODEL
     if (path / "saved_model.pb").is_file():
@@ -66,20 +69,35 @@ def load_keras(model: Any) -> tuple[Any, Card | None]:
     if kind == "keras":
         with reading(source, "Keras"):
             card = stored_card(source)  # first, because it finds a cut file before Keras has started
-            import keras
-
-            source = keras.saving.load_model(source, compile=False, safe_mode=True)
-
-    import keras
+            source = _load(source)
+    keras = import_keras()
 
     from keras_resnet.builders import build
-    from keras_resnet.weights.cards import card_of
+    from keras_resnet.weights.cards import attach_card, card_of
 
     if kind == "catalog":
         source = build(source)
     if not isinstance(source, keras.Model):
         raise InputError(f"a {type(source).__name__} is not a Keras model; {_CHOICES}")
-    return source, card or card_of(source)
+    if card:
+        attach_card(source, card)
+    return source, card_of(source)
+
+
+def _load(path: Path) -> Any:
+    try:
+        model = import_keras().saving.load_model(path, compile=False, safe_mode=True)
+    except (TypeError, ValueError) as error:
+        if not (custom := re.findall(r"Could not locate \w+ '([^']+)'|(Lambda)", str(error))):
+            raise
+        raise InputError(
+            f"{path} needs your own code, {''.join(custom[-1])}, which a file may not bring; "
+            "load it in Python with "
+            "keras.saving.load_model(path, custom_objects=...), and pass the model"
+        ) from error
+    with zipfile.ZipFile(path) as archive:  # its loss tells what its outputs mean
+        model.loss = str((json.loads(archive.read("config.json")).get("compile_config") or {}).get("loss"))
+    return model
 
 
 @contextmanager

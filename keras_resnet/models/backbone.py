@@ -7,7 +7,7 @@ from typing import NamedTuple
 import keras
 
 from keras_resnet.errors import InputError, check_choice
-from keras_resnet.models.network import as_float32
+from keras_resnet.models.network import apply_pooling, as_float32
 from keras_resnet.models.stamp import Stamp
 
 
@@ -88,3 +88,18 @@ def freeze(model: keras.Model, up_to: int | str | None = None) -> None:
     for stage, layer in staged:
         if stage <= known[up_to]:
             layer.trainable = False
+
+
+def embedding_model(model: keras.Model) -> keras.Model:
+    """A model that shares this one's layers and gives what its head reads; of a backbone, the pooled map."""
+    if len(getattr(model, "outputs", None) or ()) == 1 and len(model.outputs[0].shape) == 4:
+        return keras.Model(model.inputs[0], apply_pooling(model.outputs[0], "avg"), name=model.name)
+    heads = [layer for layer in all_layers(model) if isinstance(layer, keras.layers.Dense)]
+    if not heads:
+        return model
+    try:
+        return keras.Model(model.inputs[0], heads[-1].input, name=model.name)
+    except (ValueError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"the head of {model.name} is inside another model; build one that ends before it"
+        ) from error

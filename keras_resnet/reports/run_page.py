@@ -4,13 +4,14 @@ import base64
 import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 from PIL import Image
@@ -19,8 +20,10 @@ from keras_resnet.card import Card
 from keras_resnet.data.images import UnreadablePicture, load_image
 from keras_resnet.data.splits import Split
 from keras_resnet.files import StrPath, write_text
+from keras_resnet.inference.evaluation import describe
 from keras_resnet.reports.activation_maps import activation_maps
 from keras_resnet.reports.spreadsheet import to_csv
+from keras_resnet.tasks import Metric
 
 CLASSES_FILE = "classes.csv"
 MISTAKES_SHOWN = 12
@@ -36,86 +39,91 @@ def write_report(
     model: Any,
     card: Card,
     split: Split,
-    probabilities: np.ndarray,
+    outputs: np.ndarray,
     history: History,
     record: Mapping[str, Any],
 ) -> None:
-    """Report on `probabilities`, which `model` gave for `split`. `classes.csv` is written beside the page."""
-    truth, predicted = np.asarray(split.labels, int), probabilities.argmax(axis=1)
-    columns, cells = card.task.per_name(truth, probabilities), confusions(truth, predicted)
-    totals, _, recalls, ranks = columns.values()
+    """Report on `outputs`, which `model` gave for `split`. `classes.csv` is written beside the page."""
+    task, labels, result = card.task, split.labels, record.get("result")
+    columns, cells = task.per_name(labels, outputs), task.confusions(labels, outputs)
+    with rc_context({"text.parse_math": False}):  # a name with dollar signs is no formula
+        figure = Figure(figsize=(8, 4.5), layout="constrained")
+        plot_title = task.plot(figure, labels, outputs, card.labels)
+        plot = plot_title and _drawing_url(figure)
     page = _template().render(
         title=Path(path).absolute().parent.name,
+        task=task,
         labels=card.labels,
-        pictures=len(truth),
-        errors=int((truth != predicted).sum()),
-        balanced=float(np.nanmean(recalls)),
-        curves=_curves(history) if history else None,
+        pictures=len(labels),
+        score=task.score(labels, outputs),
+        summary=describe(result, task) if result else [],
+        untested=bool(result) and result[task.metric.key] is None,  # type: ignore[index]
+        curves=_curves(history),
         epochs=history[-1]["epoch"] if history else 0,
         columns=columns,
-        order=np.argsort(ranks, kind="stable").tolist(),
-        totals=totals.tolist(),
+        order=np.argsort(list(columns.values())[-1], kind="stable").tolist(),
+        totals=task.examples(labels, len(card.labels)).tolist(),
         cells=cells,
-        table={(row, column): n for row, column, n in cells} if len(totals) <= LARGEST_TABLE else None,
+        table={(row, column): n for row, column, n in cells} if len(card.labels) <= LARGEST_TABLE else None,
         pairs=[cell for cell in cells if cell[0] != cell[1]][:PAIRS_SHOWN],
-        mistakes=_mistakes(model, card, split, probabilities),
+        plot_title=plot_title,
+        plot=plot,
+        mistakes=_mistakes(model, card, split, outputs),
         settings=list(_flattened({name: part for name, part in record.items() if name != "compression"})),
         compression=(compression := record.get("compression")),
-        trials_plot=compression and _trials_plot(compression),
+        trials_plot=compression and _trials_plot(compression, task.metric),
     )
     write_text(Path(path).with_name(CLASSES_FILE), to_csv(card.labels, columns))
     write_text(path, page)
-
-
-def confusions(truth: np.ndarray, predicted: np.ndarray) -> list[list[int]]:
-    """The confusion matrix's filled cells as [true, predicted, count], fullest first."""
-    pairs, counts = np.unique(np.column_stack([truth, predicted]), axis=0, return_counts=True)
-    return np.column_stack([pairs, counts])[np.argsort(-counts, kind="stable")].tolist()
 
 
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
     return environment.from_string((files(__package__) / "run_page.html").read_text("utf-8"))
 
 
-def _curves(history: History) -> str:
-    figure = Figure(figsize=(11, 2.9))
-    figure.subplots_adjust(left=0.05, right=0.99, bottom=0.16, top=0.9, wspace=0.25)
-    panels = figure.subplots(1, 3)
-    for axes, key in zip(panels, ("loss", "accuracy", "learning_rate"), strict=True):
+def _curves(history: History) -> list[tuple[str, str]]:
+    """A drawing for each quantity, with its title, so that a narrow screen can stack them."""
+    drawings: list[tuple[str, str]] = []
+    for key in ("loss", "accuracy", "learning_rate"):
+        axes = _axes(3.7, 2.9)
         for name, column in (("training", key), ("validation", f"val_{key}")):
             if points := [(row["epoch"], row[column]) for row in history if row.get(column) is not None]:
                 axes.plot(*np.array(points, float).T, marker="." if len(points) < 50 else "", label=name)
         axes.set(title=key.replace("_", " ").capitalize(), xlabel="epoch")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
-    panels[1].yaxis.set_major_formatter(PercentFormatter(1))
-    if panels[0].lines:
-        panels[0].legend(frameon=False)
-    return _drawing_url(figure)
+        if key == "accuracy":
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if axes.lines:
+            if not drawings:
+                axes.legend(frameon=False)
+            drawings.append((axes.get_title(), _drawing_url(axes.figure)))
+    return drawings
 
 
-def _trials_plot(compression: Mapping[str, Any]) -> str:
-    figure = Figure(figsize=(11, 3.6), layout="constrained")
-    axes = figure.subplots()
+def _trials_plot(compression: Mapping[str, Any], metric: Metric) -> str:
+    axes = _axes(7, 3.6)
     for number, trial in enumerate(compression["trials"]):
-        place, chosen = (trial["latency_ms"], trial["top1"]), trial["name"] == compression["chosen"]
+        place, chosen = (trial["latency_ms"], trial["score"]), trial["name"] == compression["chosen"]
         axes.plot(
             *place, "*" if chosen else "o", color="C1" if chosen else "C0", markersize=15 if chosen else 7
         )
         axes.annotate(str(number), place, (7, 5), textcoords="offset points")
-    axes.set(xscale="log", xlabel="int8 latency, ms", ylabel="top-1 on the pictures that chose")
+    axes.set(xscale="log", xlabel="int8 latency, ms", ylabel=f"{metric.title} on the pictures that chose")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 4, 5, 7)))
     axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.spines[["top", "right"]].set_visible(False)
+    axes.yaxis.set_major_formatter(lambda value, _: metric.show(value))
     axes.margins(0.1)
+    return _drawing_url(axes.figure)
+
+
+def _axes(width: float, height: float) -> Any:
+    axes = Figure(figsize=(width, height), layout="constrained").subplots()
+    axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    return _drawing_url(figure)
+    return axes
 
 
 def _drawing_url(figure: Figure) -> str:
@@ -124,32 +132,31 @@ def _drawing_url(figure: Figure) -> str:
     return _data_url("image/svg+xml", drawing)
 
 
-def _mistakes(model: Any, card: Card, split: Split, probabilities: np.ndarray) -> list[dict[str, Any]]:
-    """The surest wrong answers, each with maps for the class that it gave and for the true one."""
-    predicted = probabilities.argmax(axis=1)
-    wrong = np.flatnonzero(predicted != split.labels)
-    images: dict[int, np.ndarray] = {}
-    for row in wrong[np.argsort(-probabilities[wrong, predicted[wrong]], kind="stable")].tolist():
-        try:
-            images[row] = load_image(split.sources[row], card.resize)
-        except UnreadablePicture:
-            continue  # moved since it was scored, which should not cost a finished run its report
-        if len(images) == MISTAKES_SHOWN:
+def _mistakes(model: Any, card: Card, split: Split, outputs: np.ndarray) -> list[dict[str, Any]]:
+    """The worst answers, each with maps for the outputs that went wrong."""
+    found = {}
+    for row in np.argsort(-card.task.losses(split.labels, outputs), kind="stable").tolist():
+        if views := card.task.mistake(split.labels[row], outputs[row], card.labels):
+            with suppress(
+                UnreadablePicture
+            ):  # moved since it was scored, which should not cost a run its report
+                found[row] = load_image(split.sources[row], card.resize), views
+        if len(found) == MISTAKES_SHOWN:
             break
-    if not images:
+    if not found:
         return []
-    classes = np.column_stack([predicted, split.labels])[list(images)]
-    maps = activation_maps(model, np.stack(list(images.values())), classes)
+    shown = np.array([[views[0][0], views[-1][0]] for _, views in found.values()])
+    maps = activation_maps(model, np.stack([image for image, _ in found.values()]), shown)
     return [
         {
             "name": split.names[row],
             "picture": _picture_url(image),
             "views": [
-                {"label": card.labels[index], "probability": probabilities[row, index], "map": _map_url(heat)}
-                for index, heat in zip(pair, heats, strict=True)
+                {"caption": caption, "map": _map_url(heat)}
+                for (_, caption), heat in zip(views, heats, strict=False)
             ],
         }
-        for (row, image), pair, heats in zip(images.items(), classes, maps, strict=True)
+        for (row, (image, views)), heats in zip(found.items(), maps, strict=True)
     ]
 
 

@@ -1,12 +1,15 @@
 """One class for each picture. Its labels are indices into the classes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from keras_resnet.tasks.base import Head, Metric, Task
+from keras_resnet.errors import InputError
+from keras_resnet.tasks import cells
+from keras_resnet.tasks.base import PICTURES, Fit, Head, Metric, Targets, Task
+from keras_resnet.text import some
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,50 @@ class SingleLabel(Task):
     name = "single"
     activation = "softmax"
     metric = Metric("top1", "top-1", ".1%")
+    points_title = "points of top-1"
+
+    @classmethod
+    def fits(cls, columns: cells.Columns) -> Fit:
+        if len(columns) > 1:
+            return "no"
+        if (values := cells.numbers(columns)) is not None:
+            return "no" if np.nansum(values % 1) else "yes"
+        return "no" if cells.list_separator(*columns.values())[1] else "yes"
+
+    def read(self, columns: cells.Columns) -> Targets:
+        if len(columns) > 1:
+            marks = cells.flags(columns)
+            if marks is None or (np.nansum(marks, axis=1) > 1).any():
+                raise InputError(
+                    f"one class for each picture is one column; choose among {some(columns)} with --target"
+                )
+            return Targets(tuple(columns), np.nan_to_num(marks).argmax(axis=1), np.nansum(marks, axis=1) == 1)
+        (column,) = columns.values()
+        usual = cells.spellings(column)
+        names = cells.in_order(usual.values())
+        places = {name: place for place, name in enumerate(names)}
+        labels = np.array([places.get(usual[cell], -1) for cell in column])
+        return Targets(names, labels, labels >= 0)
+
+    def examples(self, labels: np.ndarray, width: int) -> np.ndarray:
+        return np.bincount(labels, minlength=width)
+
+    def align(
+        self,
+        labels: np.ndarray,
+        names: Sequence[str],
+        find: Callable[[Sequence[str]], np.ndarray],
+        width: int,
+    ) -> np.ndarray:
+        used, position = np.unique(labels, return_inverse=True)  # a class without pictures needs no match
+        return find([names[index] for index in used])[position]
+
+    def as_labels(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs.argmax(axis=1)
+
+    def check_names(self, names: Sequence[str]) -> None:
+        if len(names) < 2:
+            raise InputError(f"there is only one class, {some(names)}; add a folder for another class")
 
     def targets(self, labels: np.ndarray, width: int) -> np.ndarray:
         return (labels[:, None] == np.arange(width)).astype(np.float32)
@@ -55,11 +102,42 @@ class SingleLabel(Task):
         top5 = float((ranking(outputs)[:, :5] == labels[:, None]).any(axis=1).mean())
         return super().scores(labels, outputs) | {Metric("top5", "top-5", ".1%"): top5}
 
-    def losses(self, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        return -np.log(np.maximum(outputs[np.arange(len(labels)), labels], 1e-30))
+    def losses(self, labels: np.ndarray, outputs: np.ndarray, floor: float = 1e-7) -> np.ndarray:
+        return -np.log(np.maximum(outputs[np.arange(len(labels)), labels], floor))
 
     def agreement(self, outputs: np.ndarray, reference: np.ndarray) -> float:
         return self.score(reference.argmax(axis=1), outputs)
+
+    def constant(self, labels: np.ndarray, width: int) -> np.ndarray:
+        return self.examples(labels, width) / len(labels)
+
+    def interval(self, labels: np.ndarray, outputs: np.ndarray) -> tuple[float, float]:
+        """Wilson's, which is not empty at 100%."""
+        from scipy.stats import binomtest
+
+        right = round(self.score(labels, outputs) * len(labels))
+        low, high = binomtest(right, len(labels)).proportion_ci(method="wilson")
+        return float(low), float(high)
+
+    def loss_interval(
+        self, labels: np.ndarray, outputs: np.ndarray, reference: np.ndarray
+    ) -> tuple[float, float]:
+        """By Bonett and Price's method, which holds up when only a few answers change."""
+        after, before = (one.argmax(axis=1) == labels for one in (outputs, reference))
+        count = len(labels) + 2
+        lost, gained = ((changed.sum() + 1) / count for changed in (before & ~after, after & ~before))
+        error = 1.96 * np.sqrt((lost + gained - (lost - gained) ** 2) / count)
+        return float(100 * max(lost - gained - error, -1)), float(100 * min(lost - gained + error, 1))
+
+    def mistake(self, label: int, row: np.ndarray, names: Sequence[str]) -> list[tuple[int, str]]:
+        views = (("Predicted", int(row.argmax())), ("True", label)) if row.argmax() != label else ()
+        return [(index, f"{role}: {names[index]} {row[index]:.1%}") for role, index in views]
+
+    def confusions(self, labels: np.ndarray, outputs: np.ndarray) -> list[list[int]]:
+        pairs, counts = np.unique(
+            np.column_stack([labels, outputs.argmax(axis=1)]), axis=0, return_counts=True
+        )
+        return np.column_stack([pairs, counts])[np.argsort(-counts, kind="stable")].tolist()
 
     def predictions(self, row: np.ndarray, names: Sequence[str], top: int) -> list[Prediction]:
         return [Prediction(names[index], index, float(row[index])) for index in ranking(row)[:top].tolist()]
@@ -71,7 +149,7 @@ class SingleLabel(Task):
             labels, outputs.argmax(axis=1), labels=np.arange(outputs.shape[1]), zero_division=np.nan
         )
         columns = [Metric(title.lower(), title, ".1%") for title in ("Precision", "Recall", "F1")]
-        return {Metric("pictures", "Pictures", ".0f"): counts, **dict(zip(columns, shares, strict=True))}
+        return {PICTURES: counts.astype(int), **dict(zip(columns, shares, strict=True))}
 
 
 def ranking(probabilities: np.ndarray) -> np.ndarray:

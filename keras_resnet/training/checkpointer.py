@@ -89,11 +89,15 @@ class Checkpointer(keras.callbacks.Callback):
         state.history.append({"epoch": epoch, "step": step, **rounded, "seconds": round(seconds, 1)})
         state.epoch, self._since = epoch, now
         # Accuracy ties all the time on a few pictures, and then the loss decides.
-        score = [rounded["val_accuracy"], -rounded["val_loss"]] if self.choosing else []
+        score = [rounded.get("val_accuracy", 0), -rounded["val_loss"]] if self.choosing else []
         if score > state.best_score if self.choosing else epoch == self.plan.epochs:
             state.best_epoch, state.best_score = epoch, score
         if self.writes:
-            shown = [f"{n} {scores[n]:.4f}" for n in ("loss", "accuracy", "val_accuracy") if n in scores]
+            shown = [
+                f"{n} {scores[n]:.4f}"
+                for n in ("loss", "accuracy", "val_loss", "val_accuracy")
+                if n in scores
+            ]
             line = f"Epoch {epoch}/{self.plan.epochs}  {'  '.join(shown)}  {seconds:.0f} s"
             schedules = [schedule.get_state() for schedule in self.schedules]
             self.flush()

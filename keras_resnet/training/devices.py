@@ -5,9 +5,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from keras_resnet.environment import import_keras
 from keras_resnet.errors import InputError
 
 _CLUSTER = "KERAS_DISTRIBUTION_NUM_PROCESSES"  # one of the variables of `keras.distribution.initialize`
@@ -44,9 +46,7 @@ def prefer_fast_kernels() -> None:
 
 def find_devices() -> Devices:
     """Every device of the best kind that the back end sees."""
-    import keras
-
-    backend = keras.backend.backend()
+    backend = import_keras().backend.backend()
     if backend not in ("tensorflow", "jax"):
         raise InputError(f"training does not run on Keras's {backend} back end; set KERAS_BACKEND=tensorflow")
     return _tensorflow() if backend == "tensorflow" else _jax()
@@ -76,7 +76,15 @@ def _tensorflow() -> Devices:
     if len(devices) == 1:
         return Devices(kind, 1, precision, jit_compile=kind == "gpu")
     # XLA cannot compile Keras's step under a strategy.
-    return Devices(kind, len(devices), precision, tf.distribute.MirroredStrategy(devices).scope, False)
+    return Devices(kind, len(devices), precision, _mirrored(tuple(devices)).scope, False)
+
+
+@cache
+def _mirrored(devices: tuple[Any, ...]) -> Any:
+    """One for the process, as a second would use the keys of the first one's collectives for other shapes."""
+    import tensorflow as tf
+
+    return tf.distribute.MirroredStrategy(devices)
 
 
 def _jax() -> Devices:

@@ -37,7 +37,17 @@ Teacher = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 def resampled(features: Any, cells: tuple[int, ...]) -> Any:
     features = ops.cast(features, "float32")
-    return features if features.shape[1:3] == cells else ops.image.resize(features, cells, antialias=True)
+    for axis, count in enumerate(cells, 1):
+        if features.shape[axis] != count:
+            # An antialiased bilinear resize, as a product of matrices, because XLA has no other.
+            step = ops.cast(length := ops.shape(features)[axis], "float32") / count
+            centres = (ops.arange(count, dtype="float32") + 0.5) * step
+            distances = ops.cast(ops.arange(length), "float32")[:, None] + 0.5 - centres
+            weights = ops.relu(1 - ops.abs(distances) / ops.maximum(step, 1))
+            features = ops.moveaxis(
+                ops.tensordot(features, weights / ops.sum(weights, 0), [[axis], [0]]), -1, axis
+            )
+    return features
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +116,9 @@ class _HintLoss(keras.layers.Layer):
         self.kernel, self.bias = (self.add_weight(shape=part.shape, initializer="zeros") for part in start)
         self.set_weights(start)
         self.cell_variance = cell_variance
+
+    def compute_output_spec(self, pooled: Any, features: Any, hints: Any) -> Any:
+        return keras.KerasTensor(pooled.shape)
 
     def call(self, pooled: Any, features: Any, hints: Any) -> Any:
         errors = (

@@ -106,14 +106,20 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "norm": ("batch", "frozen", "sync", "group"),
     "precision": ("auto", "float32", "mixed_bfloat16", "mixed_float16"),
 }
-_POSITIVE = {"steps", "batch_size", "learning_rate", "image_size", "early_scale", "decay_factor", "patience"}
+_POSITIVE = {"steps", "batch_size", "learning_rate", "early_scale", "decay_factor", "patience"}
+_UNDER_ONE = {
+    "label_smoothing",
+    "momentum",
+}  # at 1 the labels, or every gradient but the first, count for nothing
+SMALLEST_SIDE = 4
 _UNBOUNDED = {"learning_rate", "weight_decay", "mixup"}
 
 
 def _check_number(name: str, value: Any, whole: bool) -> None:
     most = math.inf if whole or name in _UNBOUNDED else 0.5 if name == "val_share" else 1
+    ends = ("(" if name in _POSITIVE else "[") + (")" if name in _UNDER_ONE else "]")
     for number in value if name == "decay_at" else [value]:
-        check_number(name, number, 0, most, whole=whole, ends="(]" if name in _POSITIVE else "[]")
+        check_number(name, number, SMALLEST_SIDE if name == "image_size" else 0, most, whole=whole, ends=ends)
 
 
 _FINETUNE = Recipe(

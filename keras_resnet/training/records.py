@@ -1,6 +1,7 @@
 """What goes into a run folder at the beginning and at the end, whichever command makes it."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 from keras_resnet.card import LABELS_FILE, Card, labels_text
@@ -9,14 +10,17 @@ from keras_resnet.data.preparation import PreparedData
 from keras_resnet.data.splits import Dataset
 from keras_resnet.files import write_json, write_text
 from keras_resnet.inference.classifier import Classifier
+from keras_resnet.inference.evaluation import AllTrainedOn, score_pictures
 from keras_resnet.inference.runtimes import KerasRuntime
-from keras_resnet.progress import track
+from keras_resnet.inference.sources import RUN_MODEL
+from keras_resnet.tasks import Task
 from keras_resnet.training.run import History, Run
 
 
 def data_record(found: PreparedData, data: Data) -> dict[str, Any]:
     return {
-        "source": os.fspath(data) if isinstance(data, str | os.PathLike) else "arrays",
+        "source": os.fspath(data) if isinstance(data, str | os.PathLike) else "memory",
+        "task": found.dataset.task.name,
         "classes": found.dataset.classes,
         "pictures": {name: len(split) for name, split in found.dataset.splits.items()},
         "unreadable_count": len(found.unreadable),
@@ -28,7 +32,7 @@ def data_record(found: PreparedData, data: Data) -> dict[str, Any]:
 
 def write_beginning(run: Run, record: dict[str, Any], card: Card, data: Dataset) -> None:
     run.write_record(record)
-    write_text(run.path / LABELS_FILE, labels_text(card))
+    write_text(run.path / LABELS_FILE, labels_text(card.labels))
     write_json(run.path / "split.json", {name: list(split.names) for name, split in data.splits.items()})
 
 
@@ -36,26 +40,30 @@ def write_ending(
     run: Run, record: dict[str, Any], model: Any, card: Card, data: Dataset, history: History, epoch: int
 ) -> None:
     """Score the run's model, and write the report and the result."""
+    from keras_resnet.inference.saving import save_model
     from keras_resnet.reports.run_page import write_report
     from keras_resnet.training.kernels import use_fast_kernels
 
     use_fast_kernels(model)
-    name, crops = data.scored_split, record["settings"]["recipe"]["test_crops"]
-    split = data.splits[name]
-    scored = Classifier(KerasRuntime(model, card)).probabilities(
-        track(split.sources, "Scoring", len(split)), crops
-    )
-    record["result"] = {
-        card.task.metric.key: card.task.score(split.labels, scored),
-        "images": len(split),
-        "split": name,
-        "crops": crops,
+    runtime, val = KerasRuntime(model, card), data.splits.get("val")
+    if val and type(card.task).tuned_on is not Task.tuned_on:
+        outputs = Classifier(runtime).probabilities(iter(val.sources))
+        card = runtime.card = replace(card, task=card.task.tuned_on(val.labels, outputs))
+        save_model(model, run.path / RUN_MODEL, card)
+    classifier, crops = Classifier(runtime), record["settings"]["recipe"]["test_crops"]
+    try:
+        evaluation, pictures, outputs = score_pictures(classifier, data, crops)
+        result = evaluation.to_dict()
+    except AllTrainedOn:
+        evaluation, pictures, outputs = score_pictures(classifier, data, crops, "train")
+        result = {card.task.metric.key: None, "images": 0, "split": "train", "crops": crops}
+    record["result"] = result | {
         "epoch": epoch,
-        "split_chose_the_epoch": name == "val" and len(history) > 1,
+        "split_chose_the_epoch": result["split"] == "val" and len(history) > 1,
     }
     report = run.path / "report.html"
     write_report(
-        report, model=model, card=card, split=split, probabilities=scored, history=history, record=record
+        report, model=model, card=card, split=pictures, outputs=outputs, history=history, record=record
     )
     run.write_record(record)  # last, because a record with a result marks the run as finished
     run.checkpoint.unlink(missing_ok=True)

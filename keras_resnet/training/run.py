@@ -1,6 +1,7 @@
 """The run folder: what it holds, who may write it, and whether a command may carry on in it."""
 
 import csv
+import errno
 import io
 import json
 import os
@@ -11,13 +12,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock, SoftFileLease, Timeout
 
 from keras_resnet.errors import InputError
 from keras_resnet.files import PARTIAL_PREFIX, write_json, write_text
 from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD, load_keras
+from keras_resnet.tasks import Task, get_task
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+LEASE_SECONDS = 10.0
 HISTORY_COLUMNS = (
     "epoch",
     "step",
@@ -47,7 +50,7 @@ class Run(os.PathLike[str]):
     path: Path
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "path", Path(self.path))
+        object.__setattr__(self, "path", Path(self.path).expanduser())
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -85,6 +88,15 @@ class Run(os.PathLike[str]):
         return self.record["data"]["classes"]
 
     @property
+    def task(self) -> Task:
+        return get_task(self.record["data"].get("task", "single"))  # version 1 had no other
+
+    @property
+    def begun(self) -> bool:
+        """Whether it holds work that another run would destroy."""
+        return any(map(Path.exists, (self.checkpoint, self.search, self.path / RUN_MODEL))) or self.finished
+
+    @property
     def history(self) -> History:
         with (self.path / "history.csv").open(newline="") as file:
             return [
@@ -112,7 +124,7 @@ class Run(os.PathLike[str]):
         """The system frees the lock when its process ends, however it ends."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self.path / ".lock").acquire(blocking=False)
+            held = self._acquire()
         except Timeout:
             raise InputError(
                 f"another process is writing {self}; wait for it or choose another folder"
@@ -122,33 +134,37 @@ class Run(os.PathLike[str]):
                 shutil.rmtree(leftover)
             yield
 
-    def check_same(self, record: Mapping[str, Any]) -> None:
-        """Refuse to mix this record's run with a different one that has something to lose."""
-        if not (
-            any(map(Path.exists, (self.checkpoint, self.search, self.path / RUN_MODEL))) or self.finished
-        ):
-            return
-        stored, asked = _comparable(self.record), _comparable(json.loads(json.dumps(record)))
-        if stored["command"] != asked["command"]:
-            raise InputError(f"{self} holds a run of `{stored['command']}`; choose another folder")
-        if changed := [name for name in asked if stored.get(name) != asked[name]]:
-            said = [
-                f"{name} was {stored.get(name)}, is {asked[name]}" for name in changed if name != "content"
-            ]
-            if "content" in changed and "seed" not in changed:
-                said.append("the pictures or their classes have changed")
+    def _acquire(self) -> Any:
+        try:
+            return FileLock(self.path / ".lock", fallback_to_soft=False).acquire(blocking=False)
+        except OSError as error:
+            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+        # This disk has no locks, so the writer keeps renewing a lease, which runs out if it dies.
+        return SoftFileLease(self.path / ".lease", lease_duration=LEASE_SECONDS).acquire(
+            timeout=2.5 * LEASE_SECONDS
+        )
+
+    def stored_settings(self, command: str) -> dict[str, Any] | None:
+        """Those of the run that this folder holds, which must be one of `command`; None if it holds none."""
+        if not self.begun:
+            return None
+        settings = self.record["settings"]
+        if (stored := "compress" if "compress" in settings else "train") != command:
+            raise InputError(f"{self} holds a run of `{stored}`; choose another folder")
+        return settings
+
+    def check_same(self, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+        """Refuse to mix this folder's run with a different one. A name with a space in it is a digest's."""
+        stored, asked = json.loads(json.dumps([stored, asked]))
+        changed = [name for name in asked if stored.get(name) != asked[name]]
+        said = [f"{n} changed" if " " in n else f"{n} was {stored.get(n)}, is {asked[n]}" for n in changed]
+        if said:
             state = "a finished" if self.finished else "an unfinished"
             raise InputError(
                 f"{self} holds {state} run that differs: {'; '.join(said)}. Choose another folder"
             )
 
-
-def _comparable(record: Mapping[str, Any]) -> dict[str, Any]:
-    settings, data = dict(record["settings"]), record["data"]
-    if "compress" in settings:
-        flat = settings["compress"] | {"command": "compress"}
-    else:
-        flat = settings.pop("recipe") | settings.pop("network") | settings | {"command": "train"}
-        del flat["cache_mb"]  # changes the speed alone
-    counts = {f"the number of {split} pictures": count for split, count in data["pictures"].items()}
-    return flat | counts | {"content": data["fingerprint"]}
+    def check_same_data(self, fingerprint: str) -> None:
+        name = "the pictures or their classes have"
+        self.check_same({name: self.record["data"]["fingerprint"]}, {name: fingerprint})

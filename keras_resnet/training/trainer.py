@@ -7,21 +7,23 @@ import keras
 import numpy as np
 
 from keras_resnet.builders import ResNet, read_weights
-from keras_resnet.card import Card, save_model
+from keras_resnet.card import Card
 from keras_resnet.data.batches import PictureCache, TrainingBatches, ValidationBatches
 from keras_resnet.data.images import load_batches
 from keras_resnet.data.splits import Dataset, Split
 from keras_resnet.errors import InputError
+from keras_resnet.inference.saving import save_model
 from keras_resnet.inference.sources import RUN_MODEL
 from keras_resnet.models.backbone import freeze
 from keras_resnet.models.layers import HEAD
-from keras_resnet.training.checkpointer import TrainingState, Weights
+from keras_resnet.training.checkpointer import TrainingState, Weights, history_row
 from keras_resnet.training.devices import Devices
 from keras_resnet.training.fitting import fit
 from keras_resnet.training.plan import Plan
 from keras_resnet.training.probe import fit_head, pooled_features
 from keras_resnet.training.run import Run
 
+SILENCED = -1e4  # the bias, in training, of a label that the data lacks, so that nothing pushes it down
 PROBE_PICTURES = 2000  # enough for a head that only has to start fine-tuning off
 
 
@@ -29,27 +31,53 @@ class Trainer:
     """Two models of one network: `product` is the float32 one that is saved, and a twin of it is trained."""
 
     def __init__(
-        self, run: Run, plan: Plan, data: Dataset, card: Card, devices: Devices, tensorboard: bool
+        self,
+        run: Run,
+        plan: Plan,
+        data: Dataset,
+        card: Card,
+        devices: Devices,
+        tensorboard: bool,
+        scaling: dict[str, Any],
+        continues: bool,
     ) -> None:
+        """`scaling` is the user's mean and std. A model that `continues` keeps its head."""
         self.run, self.plan, self.data, self.card, self.devices = run, plan, data, card, devices
-        self.recipe = recipe = plan.recipe
+        self.recipe, self._continues = plan.recipe, continues
+        recipe = plan.recipe
         self.loggers = [_tensorboard(run)] if tensorboard and devices.writes else []
         keras.utils.set_random_seed(plan.seed)
-        self._mean = _mean_picture(data.train, card) if recipe.pixel_mean else None
-        self._weights = read_weights(plan.weights, plan.spec, recipe.norm, self._mean)
+        self._scaling: dict[str, Any] = scaling | (
+            {"mean": _mean_picture(data.train, card)} if recipe.pixel_mean else {}
+        )
+        bundle = read_weights(plan.weights, plan.spec, recipe.norm, **self._scaling)
+        self._weights = bundle and bundle.without_head()
         self.product = self._build(
             input_shape=(*plan.rule.size, 3),
             norm="group" if recipe.norm == "group" else "batch",
             classifier_activation=card.task.activation,
         )
+        head, self._absent = self.product.get_layer(HEAD), np.zeros(len(card.labels), bool)
+        if continues and bundle and HEAD in bundle.layers:
+            # A new label starts as the mean of the others, which favours none.
+            kept = [stored.value for stored in bundle.layers[HEAD]]
+            added = len(card.labels) - len(kept[1])
+            self._start = card.task.to_training(
+                [np.concatenate([x, x.mean(-1, keepdims=True).repeat(added, -1)], -1) for x in kept]
+            )
+            self._absent = card.task.examples(data.train.labels, len(card.labels)) == 0
+        else:
+            self._start = head.get_weights()
+        head.set_weights([self._start[0], np.where(self._absent, SILENCED, self._start[1])])
         self.is_best = False  # whether `product` holds the weights of the run's model file
 
     def _build(self, **options: Any) -> keras.Model:
         classes = len(self.card.labels)
-        return ResNet(self.plan.spec, weights=self._weights, classes=classes, mean=self._mean, **options)
+        return ResNet(self.plan.spec, weights=self._weights, classes=classes, **self._scaling, **options)
 
     def keep(self, weights: Weights) -> None:
-        self.product.set_weights(weights)
+        head = [np.where(self._absent, *pair) for pair in zip(self._start, weights[-2:], strict=True)]
+        self.product.set_weights([*weights[:-2], *self.card.task.to_model(head)])
         save_model(self.product, self.run.path / RUN_MODEL, self.card)
         self.is_best = True
 
@@ -67,7 +95,7 @@ class Trainer:
             model.set_weights(weights)
             if not plan.steps:
                 return self._probe_only(model)
-            probed = None
+            probed: dict[str, float] | None = {} if self._continues else None
             if recipe.probe_first and not resuming:
                 pictures = self.data.train.sample(PROBE_PICTURES, plan.seed, evenly=True)
                 # A head that is sure of itself leaves the body nothing to learn, so it is held back.
@@ -83,8 +111,9 @@ class Trainer:
         features, task = pooled_features(model, pictures, self.plan.rule), self.card.task
         kernel, bias = self.devices.agree(fit_head(features, pictures, self.recipe.balance, inverse_penalty))
         model.get_layer(HEAD).set_weights([kernel, bias])
-        outputs, labels = task.activate(features @ kernel + bias), pictures.labels
-        return {"loss": float(task.losses(labels, outputs).mean()), "accuracy": task.score(labels, outputs)}
+        _, metrics = task.loss(from_logits=True, smoothing=0)
+        targets = task.targets(pictures.labels, len(bias))
+        return history_row({metric.name: metric(targets, features @ kernel + bias) for metric in metrics})
 
     def _probe_only(self, model: keras.Model) -> TrainingState:
         history = [{"epoch": 0, "step": 0, **self._probe(model, self.data.train, inverse_penalty=10)}]

@@ -1,10 +1,11 @@
 """Weights read from a file, with what must be known to use them."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from keras_resnet.card import ResizeRule
+from keras_resnet.card import Card, ResizeRule
 from keras_resnet.models.layers import HEAD, Stored
 from keras_resnet.models.scaling import Scaling
 
@@ -17,6 +18,9 @@ class Bundle:
     scaling: Scaling
     resize: ResizeRule | None = None
     imagenet_head: bool = False
+    activation: Any = "softmax"  # the head's; None where the file does not say
+    output_stride: int | None = None
+    card: Card | None = None  # of the model that the head ended
 
     @property
     def channels(self) -> int:
@@ -28,7 +32,9 @@ class Bundle:
 
     def without_head(self) -> "Bundle":
         body = {name: tensors for name, tensors in self.layers.items() if name != HEAD}
-        return replace(self, layers=body, imagenet_head=False)
+        return replace(
+            self, layers=body, imagenet_head=False, activation="softmax", output_stride=None, card=None
+        )
 
     def for_channels(self, channels: int) -> "Bundle":
         """Refit an RGB stem, so that grey input, or RGB repeated across more channels, looks as it did."""

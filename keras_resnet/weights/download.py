@@ -3,8 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
+from keras_resnet.environment import set_library_defaults
 from keras_resnet.errors import KerasResNetError
 from keras_resnet.files import cache_folder
 from keras_resnet.weights.checkpoints import FILE, Checkpoint
@@ -26,6 +25,9 @@ def fetch(checkpoint: Checkpoint) -> Path:
 
 
 def _from_hub(checkpoint: Checkpoint, by_hand: Path) -> Path:
+    set_library_defaults()
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
     cached = try_to_load_from_cache(checkpoint.repository, FILE, revision=checkpoint.revision)
     if isinstance(cached, str):
         return Path(cached)

@@ -1,4 +1,7 @@
 import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -25,3 +28,14 @@ def page(browser):
     yield page
     page.close()
     assert trouble == []
+
+
+@pytest.fixture(scope="module")
+def address(project, missing):
+    folder = project / "export/web"
+    if not (folder / "node_modules/onnxruntime-web").is_dir():
+        missing("onnxruntime-web is not installed; run `npm ci` in export/web")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()

@@ -33,7 +33,7 @@ def show(page, tmp_path):
             model=ResNet20(weights=None, classes=len(labels), input_shape=(16, 16, 3)),
             card=Card(tuple(labels), ResizeRule((16, 16))),
             split=Split(pictures, np.array(truth), [f"<b>{row}.jpg" for row in range(len(truth))]),
-            probabilities=probabilities,
+            outputs=probabilities,
             history=history,
             record={"data": "<i>photos", "recipe": {"epochs": 2}, "classes": list(labels)},
         )
@@ -53,7 +53,7 @@ def rows(page, table):
 
 def test_figures_are_right_and_odd_names_stay_text(show, page, tmp_path):
     show(ODD, truth=[0, 0, 0, 1, 1, 2, 3, 3], predicted=[0, 1, 1, 1, 1, 2, 3, 0])
-    assert page.inner_text("#top1") == "62.5%"
+    assert page.inner_text("#score") == "62.5%"
     assert rows(page, "#matrix")[:2] == [["<script>", "1", "2", "", "", ""], ["=1+1", "", "2", "", "", ""]]
     assert rows(page, "#pairs") == [["<script>", "=1+1", "2 of 3"], [ODD[3], "<script>", "1 of 2"]]
     classes = rows(page, "#classes")
@@ -86,8 +86,8 @@ def test_a_thousand_classes_can_be_searched_sorted_and_pointed_at(show, page, tm
 
 def test_a_run_with_no_mistakes_and_no_history(show, page):
     show("ab", truth=[0, 1], predicted=[0, 1], history=[])
-    assert page.inner_text("#top1") == "100.0%"
-    assert page.locator(".mistake, #curves").count() == 0
+    assert page.inner_text("#score") == "100.0%"
+    assert page.locator(".mistake, #curves img").count() == 0
 
 
 def test_a_picture_that_has_gone_does_not_stop_the_report(show, page, tmp_path):

@@ -3,9 +3,6 @@
 import base64
 import io
 from dataclasses import asdict
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import keras
 import numpy as np
@@ -18,17 +15,6 @@ from keras_resnet import Card, Classifier, ResizeRule, ResNet20, export, save_mo
 from keras_resnet.data.images import load_image
 
 expect.set_options(timeout=120_000)
-
-
-@pytest.fixture(scope="module")
-def address(project, missing):
-    folder = project / "export/web"
-    if not (folder / "node_modules/onnxruntime-web").is_dir():
-        missing("onnxruntime-web is not installed; run `npm ci` in export/web")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
 
 
 @pytest.fixture
@@ -108,3 +94,29 @@ def test_real_photos_get_the_packages_labels(page, shared, tmp_path):
     expected = [best.label for (best,) in Classifier.load(tmp_path / "model.onnx").predict(photos, top=1)]
     assert page.locator("li:first-child .label").all_inner_texts() == expected
     assert expected[0] == "golden retriever"
+
+
+@pytest.mark.parametrize(
+    ("task", "channels"), [("multilabel", 3), ("regression", 1), ("binary", 3), ("single", 3)]
+)
+def test_every_task_is_shown_as_in_python(task, channels, page, tmp_path):
+    keras.utils.set_random_seed(0)
+    width = 1 if task == "binary" else 2
+    model = ResNet20(
+        weights=None,
+        blocks=(1, 1, 1),
+        classes=width,
+        classifier_activation=None,
+        input_shape=(24, 32, channels),
+    )
+    path = export.to_onnx(model, tmp_path / "model.onnx", labels=["a", "b"], task=task).path
+    picture = png(np.random.default_rng(0).integers(0, 256, (50, 40, 3), np.uint8))
+    drop(page, {"model.onnx": path.read_bytes(), "a.png": picture})
+    expect(page.locator(".label")).to_have_count(2)
+    shown = dict(
+        zip(page.locator(".label").all_inner_texts(), page.locator(".percent").all_inner_texts(), strict=True)
+    )
+    found = [float(shown[name].rstrip("%")) / (1 if task == "regression" else 100) for name in "ab"]
+    (expected,) = Classifier(path).probabilities(picture)
+    np.testing.assert_allclose(found, expected, rtol=0.01, atol=2e-3)
+    assert page.locator(".present").count() == ((expected >= 0.5).sum() if task == "multilabel" else 0)

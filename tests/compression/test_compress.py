@@ -13,12 +13,14 @@ from keras_resnet import InputError, ResizeRule, Run, Spec, TargetMissed
 from keras_resnet.compression import int8_files, search
 from keras_resnet.compression.goal import Goal, Measures
 from keras_resnet.compression.int8_files import Int8Files
-from keras_resnet.compression.intervals import accuracy_interval, loss_interval
 from keras_resnet.compression.network import Network
 from keras_resnet.compression.pictures import find_unlabelled, train_val_test
 from keras_resnet.compression.students import Parent, Student
 from keras_resnet.compression.teaching import Distiller
+from keras_resnet.data.preparation import prepare_data
+from keras_resnet.lineage import Lineage
 from keras_resnet.models.family import FAMILY
+from keras_resnet.tasks import SingleLabel
 from keras_resnet.training import distillation
 from keras_resnet.training.checkpointer import Checkpointer
 
@@ -133,7 +135,7 @@ def test_an_accuracy_alone_asks_for_the_fastest_model_within_it(limit, found):
         return search.Trial(1 / speedup, speedup, 0, "", "", 0, 0.9 - max(speedup - limit, 0) / 5, 0)
 
     searching = object.__new__(search.Search)
-    searching.goal, searching.original = Goal(max_loss=1), trial(1)
+    searching.goal, searching.original, searching.task = Goal(max_loss=1), trial(1), SingleLabel()
     searching._best_for = lambda goal, share: trial(goal.speedup)
     assert searching.best().speedup == pytest.approx(found, abs=0.01)
 
@@ -142,7 +144,7 @@ def test_an_accuracy_alone_asks_for_the_fastest_model_within_it(limit, found):
 def test_once_the_time_is_up_only_speed_ups_that_were_begun_count(begun, found):
     searching = object.__new__(search.Search)
     searching.goal, searching._began, searching._state = Goal(max_loss=1, minutes=1), -np.inf, begun
-    searching.original = search.Trial(1, 1, 0, "", "", 0, 0.9, 0)
+    searching.original, searching.task = search.Trial(1, 1, 0, "", "", 0, 0.9, 0), SingleLabel()
     searching._best_for = lambda goal, share: replace(searching.original, speedup=goal.speedup)
     assert searching.best().speedup == found
 
@@ -192,17 +194,20 @@ def test_each_candidate_gets_the_largest_pictures_that_its_timing_allows(efficie
 def test_unlabelled_pictures_never_include_held_out_ones(photos, make_photos, tmp_path):
     make_photos(tmp_path, {"new": 3})
     shutil.copytree(photos / "val" / "sky", tmp_path / "copies")
-    found = find_unlabelled(tmp_path, keras_resnet.open_dataset(photos), 100, 0)
-    assert sorted(found.values()) == sorted((tmp_path / "new").iterdir())
+    lineage = prepare_data(keras_resnet.open_dataset(photos), 0, 0).lineage(Lineage())
+    card = keras_resnet.Card(CLASSES, ResizeRule(), lineage=lineage)
+    assert sorted(find_unlabelled(tmp_path, card, 100, 0)[0].sources) == sorted((tmp_path / "new").iterdir())
     with pytest.raises(InputError, match="only copies"):
-        find_unlabelled(tmp_path / "copies", keras_resnet.open_dataset(photos), 100, 0)
+        find_unlabelled(tmp_path / "copies", card, 100, 0)
 
 
 def test_a_folder_without_splits_keeps_the_parts_that_the_model_was_trained_with(make_photos, tmp_path):
     photos = make_photos(tmp_path / "photos", dict.fromkeys(CLASSES, 50), side=8)
     settings = {"weights": None, "recipe": "tricks", "steps": 1, "val_share": 0.1, "seed": 3}
     run = keras_resnet.train(photos, Spec((1,), (4,), stem="cifar"), tmp_path / "run", **settings)
-    parts = train_val_test(photos, keras_resnet.Classifier(run).card, 0.1, 3).dataset.splits
+    parts = train_val_test(
+        keras_resnet.open_dataset(photos), keras_resnet.Classifier(run).card, 0.1, 3
+    ).dataset.splits
     assert {name: list(part.names) for name, part in parts.items()} == json.loads(
         (run.path / "split.json").read_text()
     )
@@ -241,10 +246,13 @@ def test_what_cannot_be_compressed_is_refused_with_the_reason(original, photos, 
 
 def test_the_intervals_cover_the_truth_95_times_in_100():
     # Newcombe (1998) gives Wilson's interval for 81 of 263.
-    assert accuracy_interval(np.arange(263) < 81) == pytest.approx([0.2553, 0.3662], abs=1e-4)
+    task, answers = SingleLabel(), np.eye(2)
+    assert task.interval(np.zeros(263, int), answers[1 - (np.arange(263) < 81)]) == pytest.approx(
+        [0.2553, 0.3662], abs=1e-4
+    )
     random, covered = np.random.default_rng(0), []
     for _ in range(1000):
         kinds = random.choice(4, 300, p=[0.85, 0.06, 0.03, 0.06])  # both right, lost, gained, both wrong
-        low, high = loss_interval(kinds <= 1, (kinds == 0) | (kinds == 2))
+        low, high = task.loss_interval(np.zeros(300, int), answers[kinds % 2], answers[kinds // 2])
         covered.append(low <= 3 <= high)
     assert 0.93 < np.mean(covered) < 0.975

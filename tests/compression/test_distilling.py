@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from sklearn.datasets import load_digits
 
 import keras_resnet
@@ -13,7 +14,7 @@ from keras_resnet.compression.teaching import Distiller
 from keras_resnet.models.backbone import last_map
 from keras_resnet.models.family import FAMILY
 from keras_resnet.training.devices import Devices
-from keras_resnet.training.distillation import DistillationBatches
+from keras_resnet.training.distillation import DistillationBatches, resampled
 
 RULE = ResizeRule((128, 128))
 
@@ -107,3 +108,10 @@ def test_a_student_with_a_teacher_beats_one_with_the_labels_alone(tmp_path, monk
     keras_resnet.compile_model(alone, recipe, 300, steps=300)
     alone.fit(batches.stream(0, 300), verbose=0)
     assert top1(taught) > top1(alone) + 0.05 > 0.4
+
+
+@pytest.mark.parametrize("shape", [(7, 7), (3, 10), (5, 5)])
+def test_maps_are_resampled_as_tensorflow_does_and_under_xla(shape):
+    maps = tf.random.stateless_normal((2, *shape, 3), (0, 0))
+    found = tf.function(lambda x: resampled(x, (5, 5)), jit_compile=True)(maps)
+    np.testing.assert_allclose(found, tf.image.resize(maps, (5, 5), antialias=True), atol=1e-5)

@@ -5,10 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from keras_resnet import Card, InputError, ResizeRule, from_arrays, open_dataset
+from keras_resnet.data.decoding import decode
 from keras_resnet.data.preparation import prepare_data
-from keras_resnet.data.splits import digest, stratified
+from keras_resnet.data.splits import stratified
+from keras_resnet.lineage import Lineage
 
 
 def labelled(dataset, split):
@@ -57,7 +60,11 @@ def test_an_unlabelled_test_folder_is_not_a_class(tmp_path, make_photos, capsys)
         ({"train/a": 1, "train/b": 1, "unlabelled": 1}, "may be a split or a class"),
         ({"only": 3}, "only one class"),
         ({"train/a": 1, "val/a": 1, "valid/a": 1}, "two val folders"),
-        ({"train/a": 1, "train/b": 1, "val/B": 1}, "no readable training picture for 'B'"),
+        ({"train/a": 1, "train/b": 1, "val/c": 1}, "no readable training picture for 'c'"),
+        (
+            {f"batch{n}/{name}": 1 for n in (1, 2) for name in ("cat", "dog")},
+            "could be 'batch1', 'batch2', or .*'cat', 'dog'",
+        ),
     ],
 )
 def test_folders_that_cannot_be_trained_on_say_why(tmp_path, make_photos, counts, cause):
@@ -82,14 +89,57 @@ def test_a_made_split_is_seeded_and_is_found_again_after_the_folder_changes(tmp_
     root = make_photos(tmp_path / "photos", {"a": 30, "b": 10})
     found, again, other = (prepare_data(open_dataset(root), 0.1, seed) for seed in (0, 0, 1))
     assert labelled(found.dataset, "test") == labelled(found.dataset, "val") == ["a", "a", "a", "b"]
-    assert found.held_out == again.held_out != other.held_out
+    assert found.fingerprint == again.fingerprint != other.fingerprint
 
-    moved = make_photos(root.rename(tmp_path / "moved"), {"a/new": 5})
+    moved = make_photos(root.rename(tmp_path / "moved"), {"a/new": 20})
     for file in moved.glob("*/*.png"):
         file.rename(file.with_name(f"renamed {file.name}"))
-    card = Card(("a", "b"), ResizeRule(), held_out=found.held_out)
-    assert sorted(map(digest, open_dataset(moved, card).held_out.sources)) == list(found.held_out)
-    assert open_dataset(make_photos(tmp_path / "others", {"a/more": 2}), card).held_out is None
+    card = Card(("a", "b"), ResizeRule(), lineage=found.lineage(Lineage()))
+    later = prepare_data(open_dataset(moved), 0.1, 5, card)
+    for side, count in (("train", 48), ("val", 6), ("test", 6)):
+        assert set(found.prints[side].digests) < set(later.prints[side].digests)
+        assert len(later.dataset.splits[side]) == count
+
+
+@pytest.mark.parametrize("wrapper", ["", "archive/", "archive/data/"])
+@pytest.mark.parametrize(
+    ("first", "second", "held_out"),
+    [("train2017/{}", "val2017/{}", "val"), ("trn/{}", "tst/{}", "test"), ("{}/train", "{}/val", "val")],
+)
+def test_splits_under_other_names_are_not_classes(wrapper, first, second, held_out, tmp_path, make_photos):
+    counts = {
+        wrapper + part.format(name): n for part, n in ((first, 2), (second, 1)) for name in ("cat", "dog")
+    }
+    dataset = open_dataset(make_photos(tmp_path, counts))
+    assert (labelled(dataset, "train"), labelled(dataset, held_out)) == (
+        ["cat", "cat", "dog", "dog"],
+        ["cat", "dog"],
+    )
+    assert all((tmp_path / name).is_file() for name in dataset.train.names)
+
+
+def test_years_inside_classes_are_not_classes(tmp_path, make_photos):
+    counts = {f"{name}/{year}": 1 for name in ("cat", "dog") for year in (2023, 2024)}
+    assert open_dataset(make_photos(tmp_path, counts)).classes == ("cat", "dog")
+
+
+def test_spellings_of_one_class_are_one_class_but_letters_keep_their_case(tmp_path, make_photos):
+    counts = dict.fromkeys(["train/cat", "train/cat ", "val/cat", "test/Cat", "train/a", "train/A"], 1)
+    dataset = open_dataset(make_photos(tmp_path, counts))
+    assert (dataset.classes, labelled(dataset, "test")) == (("A", "a", "cat"), ["cat"])
+
+
+def test_no_folder_vanishes_without_a_word(tmp_path, make_photos, capsys):
+    root = make_photos(tmp_path, {".22": 1, "9mm": 1, "empty": 0, "targa": 0, "raw": 0, ".old": 1})
+    Image.new("RGB", (8, 8), "red").save(root / "targa/a.tga")
+    (root / "raw/a.dng").write_bytes(b"II*\0")
+    (root / "9mm/loop").symlink_to(root / "9mm/loop")
+    (root / "loop").symlink_to(root / "loop")
+    dataset = open_dataset(root)
+    assert labelled(dataset, "train") == [".22", "9mm", "targa"]
+    assert decode(dataset.train.sources[2]).getpixel((0, 0)) == (255, 0, 0)
+    said = capsys.readouterr().err
+    assert all(words in said for words in ("'empty', 'raw'", "1 .dng files", "'.old'"))
 
 
 @given(
@@ -110,8 +160,12 @@ def test_arrays_take_names_or_numbers_as_labels():
         "z",
         "z",
     ]
-    with pytest.raises(InputError, match="3 pictures and 6 labels"):
-        open_dataset((pictures, np.eye(2)[[0, 1, 0]]))
+    for labels in (np.eye(2)[[0, 1, 0]], [0.0, 1.0, 0.0], np.float32([[0], [1], [0]])):
+        assert labelled(open_dataset((pictures, labels)), "train") == ["0", "0", "1"]
+    assert open_dataset((pictures, [[1, 1], [0, 1], [0, 0]])).task.name == "multilabel"
+    assert open_dataset((pictures, [0.5, 2, 3e6])).train.labels.tolist() == [[0.5], [2], [3e6]]
+    with pytest.raises(InputError, match="3 pictures and 2 labels"):
+        open_dataset((pictures, [0, 1]))
 
 
 def test_an_unreadable_files_name_cannot_steer_the_terminal(tmp_path, make_photos, capsys):

@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from keras_resnet import open_dataset
 from keras_resnet.card import ResizeRule
 from keras_resnet.data.decoding import decode
 from keras_resnet.data.images import UnreadablePicture, load_batches, load_image, ten_crops
+from keras_resnet.data.preparation import prepare_data
 
 RULE = ResizeRule()
 
@@ -105,3 +107,50 @@ def test_ten_crops_are_the_centre_the_corners_and_their_mirrors():
         pixels[top : top + 4, left : left + 4] for top, left in [(2, 4), (0, 0), (0, 8), (4, 0), (4, 8)]
     ]
     np.testing.assert_array_equal(crops, expected + [crop[:, ::-1] for crop in expected])
+
+
+GREY = np.random.default_rng(0).integers(0, 256, (6, 24, 24), np.uint8)
+GREY[3:] //= 4  # the dark class, which only absolute levels tell from the other
+
+
+@pytest.mark.parametrize(
+    ("deepen", "dtype"),
+    [
+        (lambda x: x * 16, "uint16"),
+        (lambda x: 29000 + 2 * x, "uint16"),
+        (lambda x: 8 * x - 1000, "int32"),
+        (lambda x: x / 255, "float32"),
+        (lambda x: 20 + x / 10, "float32"),
+    ],
+)
+def test_a_model_takes_one_range_from_its_deep_training_pictures(deepen, dtype):
+    files = [
+        encoded(Image.fromarray(deepen(picture.astype(float)).astype(dtype)), "TIFF") for picture in GREY
+    ]
+    levels = prepare_data(
+        open_dataset({"train": (files, [0, 0, 0, 1, 1, 1]), "val": (files[:1], [0])}), 0, 0
+    ).levels
+    rule = ResizeRule((24, 24), 1.0, levels=levels)
+    np.testing.assert_allclose([load_image(file, rule)[..., 0].astype(int) for file in files], GREY, atol=1)
+
+
+def test_a_hot_pixel_does_not_flatten_a_thermal_picture():
+    values = 29000 + np.resize(GREY[0], (200, 200)).astype(np.uint16)
+    values[0, 0], values[0, 1] = 65535, 0
+    assert np.std(decode(values)) > 60
+
+
+def test_arrays_as_other_libraries_leave_them():
+    picture = np.dstack(GREY[:3])
+    overshot = picture + np.select([picture > 250, picture < 5], [20.0, -20.0])
+    assert distance(decode(overshot), picture) < 0.2
+    assert distance(decode(np.dstack([picture, np.ones((24, 24))])), picture) == 0
+    assert distance(decode(picture > 99), (picture > 99) * 255) == 0
+    for unit in (
+        picture / 254,
+        np.dstack([picture / 255, np.full((24, 24), 255)]),
+        picture - 116.0,
+        picture / 58 - 2,
+    ):
+        with pytest.raises(UnreadablePicture, match="255"):
+            decode(unit)

@@ -45,3 +45,42 @@ def test_fashion_mnist_comes_out_as_its_makers_published_it(tfds):
 def test_an_unknown_data_set_is_named(tfds):
     with pytest.raises(InputError, match="no data set called 'fashion'"):
         open_dataset("tfds:fashion")
+
+
+@pytest.mark.parametrize("file_format", ["tfrecord", "array_record"])
+def test_three_supervised_keys_and_either_file_format(file_format, tmp_path, monkeypatch):
+    import tensorflow_datasets as tfds
+
+    class Shades(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+        name = f"shades_{file_format}"
+
+        def _info(self):
+            features = {
+                "image": tfds.features.Image(),
+                "label": tfds.features.ClassLabel(names=["dark", "light"]),
+                "filename": tfds.features.Text(),
+            }
+            return self.dataset_info_from_configs(
+                features=tfds.features.FeaturesDict(features), supervised_keys=tuple(features)
+            )
+
+        def _split_generators(self, manager):
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self):
+            for n in range(6):
+                yield (
+                    n,
+                    {
+                        "image": np.full((4, 4, 3), 200 * (n % 2), np.uint8),
+                        "label": n % 2,
+                        "filename": str(n),
+                    },
+                )
+
+    builder = Shades(data_dir=tmp_path, file_format=file_format)
+    monkeypatch.setattr(tfds, "builder", lambda name: builder)
+    split = open_dataset("tfds:shades").train
+    assert [decode(source).getpixel((0, 0))[0] for source in split.sources] == (200 * split.labels).tolist()
+    assert sorted(split.labels) == [0, 0, 0, 1, 1, 1]

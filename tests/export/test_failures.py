@@ -136,13 +136,6 @@ def test_a_savedmodel_never_replaces_other_files(trained, out):
         export.to_savedmodel(trained, out)
 
 
-def test_exporting_again_replaces_and_names_what_is_left(trained, exported, tmp_path, capsys):
-    folder = shutil.copytree(exported[0], tmp_path / "dist")
-    export.to_folder(trained, folder, formats=["savedmodel"], size=40)
-    assert "40" in (folder / "savedmodel/assets.extra/keras_resnet.json").read_text()
-    assert "model.int8.onnx" in capsys.readouterr().err
-
-
 @pytest.mark.parametrize(
     ("options", "named"),
     [

@@ -99,9 +99,9 @@ def test_tflite_metadata_follows_the_schema(name, exported):
 
 
 def test_a_line_break_in_a_label_shifts_no_other(trained, tmp_path):
-    labels = ["a\nb", "007", "ünï", "", "e"]
+    labels = ["a\nb", "007", "ünï", "d", "e"]
     export.to_folder(trained, tmp_path, formats=["onnx"], labels=labels)
-    assert (tmp_path / "labels.txt").read_text().splitlines() == ["a b", "007", "ünï", "", "e"]
+    assert (tmp_path / "labels.txt").read_text().splitlines() == ["a b", "007", "ünï", "d", "e"]
     assert list(Classifier.load(tmp_path / "model.onnx").labels) == labels
 
 

@@ -33,7 +33,9 @@ def test_a_nested_body_with_augmentation(policy, tiny, fit_head, digits, run_fil
         model.set_weights(plain.get_weights())
         model.compile("adam", "sparse_categorical_crossentropy")
         before = state(model)
-        report = export.to_folder(model, tmp_path, int8=digits[0][:200], labels=NAMES, min_agreement=0.93)
+        report = export.to_folder(
+            model, tmp_path, int8=digits[0][:200], labels=NAMES, min_agreement=0.93, activation="softmax"
+        )
         assert state(model) == before
         assert keras.config.dtype_policy().name == policy
     finally:
@@ -71,7 +73,7 @@ def test_a_subclassed_model_with_one_output(tiny, digits, run_file, tmp_path):
 
     model, images = Binary(), np.float32(digits[0][:3])
     expected = keras.ops.sigmoid(model(images))
-    for file in export.to_folder(model, tmp_path, size=32).files:
+    for file in export.to_folder(model, tmp_path, size=32, activation="sigmoid").files:
         np.testing.assert_allclose(run_file(file.path, images)["probabilities"], expected, atol=1e-4)
 
 

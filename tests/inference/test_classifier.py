@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from sklearn.datasets import load_digits, load_sample_image
 
 import keras_resnet
 from keras_resnet import Classifier, InputError, ResizeRule
@@ -104,10 +105,12 @@ def test_a_foreign_file_that_ends_in_logits_gives_probabilities(colour_model, tm
 
 
 def test_scores_that_mean_nothing_are_refused(colour_model):
-    with pytest.raises(InputError, match="single score"):
-        Classifier(colour_model(after=[keras.layers.Dense(1)]), preprocess=np.asarray)
+    with pytest.raises(InputError, match="softmax over one class"):
+        Classifier(colour_model(after=[keras.layers.Dense(1, "softmax")]), preprocess=np.asarray)
     with pytest.raises(InputError, match="NaN"):
-        Classifier(colour_model(after=[keras.layers.Rescaling(np.nan)]), preprocess=np.asarray)
+        Classifier(colour_model(after=[keras.layers.Rescaling(np.nan)]), preprocess=np.asarray).predict(
+            np.zeros((4, 4, 3))
+        )
 
 
 def test_our_body_inside_a_users_model_needs_no_options_and_follows_its_weights(images):
@@ -130,3 +133,11 @@ def test_a_grey_model_is_given_luma():
     picture = Image.new("RGB", (4, 4), (200, 30, 90))
     ((bright, dark),) = Classifier(model, preprocess=np.asarray).probabilities(picture)
     assert 100 * np.log(bright / dark) == pytest.approx(picture.convert("L").getpixel((0, 0)), abs=0.5)
+
+
+def test_a_flattened_batch_is_not_one_picture(classifier, images):
+    for flattened in (images.reshape(len(images), -1), load_digits().data * 15, np.ones((5, 784), np.uint8)):
+        with pytest.raises(InputError, match="flattened"):
+            classifier.predict(flattened)
+    photo = np.asarray(Image.fromarray(load_sample_image("china.jpg")).convert("L").resize((1024, 768)))
+    assert len(classifier.predict(photo)) == len(classifier.predict(photo[:64, :64])) == 1

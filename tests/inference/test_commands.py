@@ -82,7 +82,12 @@ def test_evaluate_says_what_it_scored(files, cli, paint, tmp_path):
     (result,) = objects(cli("evaluate", files / "model.onnx", tmp_path, "--json"))
     assert (result["top1"], result["images"], result["split"]) == (0.5, 2, "val")
     text = cli("evaluate", files / "model.onnx", tmp_path, "--crops", 10).stdout
-    assert text == "top-1 50.0%, top-5 100.0% on 2 val pictures, 10 crops\n"
+    assert text.splitlines() == [
+        "top-1 50.0%, top-5 100.0% on 2 val pictures, 10 crops",
+        "95% interval 9.5% to 90.5%; always giving one answer scores 50.0%",
+        "The model does not beat that trivial answer.",
+        "Untested, as no scored picture has them: 'green'.",
+    ]
 
 
 def test_benchmark_covers_every_form(files, cli):

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_resnet import Card, Classifier, InputError, ResizeRule, evaluate, save_model
+from keras_resnet.data.fingerprints import digest
 from keras_resnet.data.matching import match_classes
-from keras_resnet.data.splits import digest
 
 
 def test_a_subset_of_classes_is_matched_by_name_or_id(files, paint, tmp_path):
@@ -31,7 +31,7 @@ def test_the_held_out_split_is_scored_unless_another_is_asked_for(files, paint, 
         evaluate(model, tmp_path, split="dev")
 
 
-def test_pictures_that_the_model_trained_on_are_not_scored(colour_model, card, paint, tmp_path):
+def test_version_1_pictures_that_the_model_trained_on_are_not_scored(colour_model, card, paint, tmp_path):
     paint("data/red/seen.png", "red")
     unseen = paint("data/green/unseen.png", "blue")
     save_model(colour_model(), tmp_path / "model.keras", replace(card, held_out=(digest(unseen),)))

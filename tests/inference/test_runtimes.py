@@ -78,8 +78,9 @@ def probabilities(model, images):
     return Classifier(model, preprocess=np.asarray, resize=ResizeRule((12, 16), crop=1)).probabilities(images)
 
 
-def test_independent_scores_are_left_alone(colour_model, images):
-    model = colour_model("sigmoid")
+@pytest.mark.parametrize("after", ["", "linear"])
+def test_independent_scores_are_left_alone(after, colour_model, images):
+    model = colour_model("sigmoid", [keras.layers.Activation(after)] if after else [])
     np.testing.assert_allclose(probabilities(model, images), model(images.astype("float32")), atol=1e-6)
 
 

@@ -36,3 +36,10 @@ def test_segmentation(run):
 
 def test_custom_network(run):
     assert run("custom_network.py") > 0.9
+
+
+def test_similar_pictures_are_of_the_same_flower(project, python, shared):
+    flowers = shared / "data/flowers"
+    query = min((flowers / "train/sunflowers").iterdir())
+    found = python(project / "examples/similar_pictures.py", flowers / "val", query).stdout.splitlines()
+    assert len(found) == 5 and sum("sunflowers" in line for line in found) >= 4

@@ -124,3 +124,14 @@ def test_odd_pictures_read_as_in_the_package(read_picture, shared):
     for path in paths:
         expected = load_image(path, ResizeRule())
         np.testing.assert_array_equal(read_picture(path, asdict(ResizeRule())), expected, path.name)
+
+
+@pytest.mark.parametrize("form", ["model.onnx", "model.tflite", "savedmodel"])
+def test_a_grey_model_with_one_logit(form, run, pictures, tmp_path):
+    model = ResNet20(
+        weights=None, blocks=(1, 1, 1), classes=1, classifier_activation=None, input_shape=(16, 16, 1)
+    )
+    export.to_folder(model, tmp_path / "dist", formats=[form.removeprefix("model.")], labels=["no", "yes"])
+    (expected,) = Classifier(model, labels=["no", "yes"]).predict(pictures / "0.jpg")
+    found = json.loads(run(tmp_path / "dist" / form, pictures / "0.jpg").stdout)["predictions"]
+    assert found == [pytest.approx(asdict(one), abs=1e-4) for one in expected]

@@ -86,3 +86,30 @@ def test_two_processes_give_the_update_of_one_and_only_the_first_writes(alone_on
     assert "on 2 CPU" in first
     assert not (tmp_path / "1").exists()
     assert_same_update(alone_on_jax, Run(tmp_path / "0"))
+
+
+TWO_DEVICES = """
+import sys, keras, numpy as np, tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+import keras_resnet
+from keras_resnet.training.devices import find_devices
+
+with find_devices().scope():
+    dense = keras.layers.Dense(2, dtype="mixed_float16", kernel_initializer="zeros")
+    model = keras.Sequential([keras.Input((1,)), dense])
+    keras_resnet.compile_model(model, "cifar", 1, jit_compile=False)
+    # Only the second replica's gradient overflows.
+    model.fit(np.float32([[1e-3], [1e3]]), np.eye(2, dtype="float32"), batch_size=2, shuffle=False, verbose=0)
+assert all(np.isfinite(weight).all() for weight in model.get_weights())
+
+pixels = np.random.default_rng(0).integers(0, 256, (12, 8, 8, 3), np.uint8)
+for width in (4, 8):
+    spec, out = keras_resnet.Spec((1,), (width,), stem="cifar"), f"{sys.argv[1]}/{width}"
+    keras_resnet.train((pixels, np.arange(12) % 2), spec, out, steps=1, batch_size=4, norm="sync")
+"""
+
+
+def test_an_overflow_on_any_replica_skips_the_step_and_a_process_can_train_twice(python, tmp_path):
+    python("-c", TWO_DEVICES, tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert Run(tmp_path / "8").finished

@@ -6,7 +6,8 @@ import keras_resnet
 from keras_resnet import RECIPES, InputError, compile_model
 from keras_resnet.callbacks import StepDecay
 from keras_resnet.data.preparation import prepare_data
-from keras_resnet.training.plan import make_plan, read_request
+from keras_resnet.training.plan import make_plan
+from keras_resnet.training.request import read_request
 
 X = np.random.default_rng(0).normal(size=(8, 5)).astype("float32")
 Y = np.eye(3, dtype="float32")[[0, 1, 2, 0, 1, 2, 0, 1]]
@@ -169,6 +170,9 @@ def test_more_devices_scale_the_batch_and_the_rate_unless_the_batch_is_given():
         ({"learning_rat": 1}, "did you mean learning_rate"),
         ({"learning_rate": "fast"}, "learning_rate='fast'"),
         ({"batch_size": 0}, "batch_size=0"),
+        ({"label_smoothing": 1}, "under 1"),
+        ({"momentum": 1}, "under 1"),
+        ({"image_size": 1}, "image_size=1"),
         ({"epochs": -1}, "epochs=-1"),
         ({"epochs": 2, "steps": 2}, "one of the two"),
         ({"decay_at": (30, 60)}, "decay_at"),

@@ -12,7 +12,6 @@ from sklearn import metrics
 
 from keras_resnet import ResNet20
 from keras_resnet.reports.activation_maps import activation_maps
-from keras_resnet.reports.run_page import confusions
 from keras_resnet.reports.spreadsheet import to_csv
 from keras_resnet.tasks import SingleLabel
 
@@ -21,7 +20,7 @@ from keras_resnet.tasks import SingleLabel
 def test_confusions_are_scikit_learns(pairs):
     truth, predicted = np.array(pairs).T
     matrix = np.zeros((5, 5), int)
-    for row, column, count in confusions(truth, predicted):
+    for row, column, count in SingleLabel().confusions(truth, np.eye(5)[predicted]):
         matrix[row, column] = count
     np.testing.assert_array_equal(matrix, metrics.confusion_matrix(truth, predicted, labels=range(5)))
 
@@ -64,7 +63,7 @@ write_report(
     model=ResNet20(weights=None, classes=2),
     card=Card(("a", "b"), ResizeRule((32, 32))),
     split=Split(np.zeros((1, 8, 8, 3), np.uint8), np.array([0]), ["only.png"]),
-    probabilities=np.array([[0.1, 0.9]]),
+    outputs=np.array([[0.1, 0.9]]),
     history=[{"epoch": 1, "loss": 0.5}],
     record={},
 )

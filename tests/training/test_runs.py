@@ -76,7 +76,7 @@ def test_a_finished_run_holds_its_model_labels_settings_history_and_report(unbro
         "classes.csv",
     }
     record = unbroken.record
-    assert (record["format_version"], record["settings"]["recipe"]["patience"]) == (1, 0.2)
+    assert (record["format_version"], record["settings"]["recipe"]["patience"]) == (2, 0.2)
     assert list(record["data"]["unreadable"]) == ["cat/broken.jpg"]
     assert (
         unbroken.labels
@@ -213,3 +213,25 @@ def test_a_run_can_start_from_another(unbroken, make_photos, tmp_path):
     run = keras_resnet.train(data, unbroken, tmp_path / "run", recipe="probe")
     assert (run.labels, run.record["result"]["top1"]) == (["blue", "red"], 1)
     np.testing.assert_array_equal(run.load_model().get_weights()[0], unbroken.load_model().get_weights()[0])
+
+
+def test_on_a_disk_without_locks_only_a_living_writer_blocks(tmp_path, python, monkeypatch):
+    program = """
+import errno, fcntl, os, socket, sys, keras_resnet.training.run as run
+def flock(*_):
+    raise OSError(errno.ENOSYS, "no locks here")
+fcntl.flock, socket.gethostname, run.LEASE_SECONDS = flock, lambda: sys.argv[2], 1.0
+with run.Run(sys.argv[1]).locked():
+    print("writing", flush=True)
+    os._exit(0) if sys.argv[2] != "living" else sys.stdin.read()
+"""
+    python("-c", program, tmp_path, "killed")
+    command = [sys.executable, "-c", program, tmp_path, "living"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as successor:
+        assert successor.stdout.readline() == "writing\n"
+        assert "another process is writing" in python("-c", program, tmp_path, "third", check=False).stderr
+
+
+def test_train_takes_the_mean_that_weights_were_made_with(photos, tmp_path):
+    model = train(photos, tmp_path, epochs=1, mean=0.5, std=(0.5, 0.25, 0.125)).load_model()
+    np.testing.assert_allclose(np.ravel(model.layers[1](np.full((1, 1, 1, 3), 255.0))), [1, 2, 4], rtol=1e-5)

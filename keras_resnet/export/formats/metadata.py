@@ -26,42 +26,47 @@ def write_with_metadata(model: Any, path: Path, card: Card | None) -> None:
     if card:
         main = model.subgraphs[0]
         channels = main.tensors[main.inputs[0]].shape[-1]
+        labels = card.labels[-main.tensors[main.outputs[0]].shape[-1] :]  # one sigmoid is its second class's
         model.buffers.append(schema.BufferT())
-        model.buffers[-1].data = np.frombuffer(_metadata(card, channels), np.uint8)
+        model.buffers[-1].data = np.frombuffer(
+            _metadata(card, channels, main.tensors[main.outputs[0]].name), np.uint8
+        )
         model.metadata.append(schema.MetadataT())
         model.metadata[-1].name, model.metadata[-1].buffer = "TFLITE_METADATA", len(model.buffers) - 1
     path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
     if card:
         with zipfile.ZipFile(path, "a") as archive:
             # Stored, not deflated: readers on a phone map the labels straight from the file.
-            labels = labels_text(card).encode(errors="backslashreplace")
-            archive.writestr(zipfile.ZipInfo(LABELS_FILE), labels)
+            archive.writestr(
+                zipfile.ZipInfo(LABELS_FILE), labels_text(labels).encode(errors="backslashreplace")
+            )
             archive.writestr(zipfile.ZipInfo(CARD_FILE), card.to_json())
 
 
-def _metadata(card: Card, channels: int) -> bytes:
+def _metadata(card: Card, channels: int, output: bytes) -> bytes:
+    part = "stretched" if card.resize.stretch else "in its own shape"
     height, width = card.resize.size
     # A table is its fields in the schema's order.
     picture = (np.int8(_COLOUR_SPACES.get(channels, 0)), (np.uint32(width), np.uint32(height)))
     image = (
         "image",
-        f"RGB from 0 to 255: the central {card.resize.crop:.1%} of a picture, at {width} x {height}.",
+        f"RGB from 0 to 255: the central {card.resize.crop:.1%} of a picture, {part}, at {width} x {height}.",
         None,
         (np.uint8(_IMAGE_PROPERTIES), picture),
         [(np.uint8(_NORMALISATION), (np.array([0.0]), np.array([1.0])))],  # mean and deviation
         (np.array([255.0]), np.array([0.0])),  # largest and smallest
     )
-    probabilities = (
-        "probabilities",
-        "The probability of each class.",
+    outputs = (
+        output.decode(),
+        f"A number for each of the {card.task.names_title}." if card.labels else "An embedding.",
         None,
         (np.uint8(_FEATURE_PROPERTIES), ()),
         None,
-        (np.array([1.0]), np.array([0.0])),
-        [(LABELS_FILE, "The name of each class.", np.int8(_AXIS_LABELS))],
+        (np.array([1.0]), np.array([0.0])) if card.task.activation and not card.logits else (),
+        [(LABELS_FILE, "The name of each output.", np.int8(_AXIS_LABELS))] if card.labels else None,
     )
-    subgraph = (None, None, [image], [probabilities])
-    description = f"Tells {len(card.labels)} classes apart."
+    subgraph = (None, None, [image], [outputs])
+    description = f"The task is {card.task.name}."
     model = ("ImageClassifier", description, "1", [subgraph], None, None, None, "1.0.0")
     builder = flatbuffers.Builder()
     builder.Finish(_pack(builder, model), file_identifier=b"M001")

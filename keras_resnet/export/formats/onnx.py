@@ -55,6 +55,12 @@ class _Executor(Executor):
         if any(reader.op == "max_pool" for reader in readers):
             # ONNX Runtime 1.30 merges padding of exactly zero into the pool, where it would never win.
             return tf.pad(*inputs, constant_values=1e-30)
+        if node.op == "gelu":  # neither this nor the next two are in ONNX
+            return inputs[0] * (0.5 + 0.5 * tf.math.erf(inputs[0] * 0.5**0.5))
+        if node.op == "Expm1":
+            return tf.exp(*inputs) - 1
+        if node.op == "Log1p":
+            return tf.math.log(1 + inputs[0])
         return super().compute(node, inputs)
 
     def weights(self, node: Node) -> tuple[Any, Any]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from keras_resnet.export.graph.execute import Executor
 from keras_resnet.export.graph.nodes import INPUT, NO_PADS, Graph, Node
@@ -16,7 +17,7 @@ def fold(graph: Graph) -> Graph:
     # In this order, so that a norm goes to the convolution before it rather than the one after.
     for rules in (
         (_into_previous, _activation, _dilation),
-        (_hard_swish,),
+        (_hard_swish, _gelu),
         (_padding, _into_next, _channel_order),
     ):
         view = _View(graph)
@@ -103,6 +104,24 @@ def _hard_swish(node: Node, view: _View) -> Node | None:
         if clipped and is_affine(clipped, 1, 3, "relu6") and clipped.sources == [value]:
             return Node(node.name, "hard_swish", (value,), node.shape)
     return None
+
+
+def _gelu(node: Node, view: _View) -> Node | None:
+    """x / 2 * erfc(-x / √2), which converters know only as one operator."""
+    if node.op != "Mul" or len(node.sources) != 2 or view.nodes[node.sources[1]].op != "Erfc":
+        return None
+    (x,) = view.nodes[node.sources[0]].sources[:1] or [INPUT]
+    part = Graph(view.nodes, {node.name: node.name}).with_nodes([replace(view.nodes[INPUT], name=x)]).pruned()
+    if not all(step.op in ("input", "affine", "Mul", "Neg", "Erfc") for step in part.nodes.values()):
+        return None
+    probe = np.random.default_rng(0).normal(size=[side or 2 for side in node.shape]).astype(np.float32)
+    gelu = Node(node.name, "gelu", (x,), node.shape, call=lambda inputs: tf.nn.gelu(*inputs))
+    part = (
+        part.with_nodes([replace(gelu, name=x, inputs=(INPUT,), call=lambda inputs: inputs[0])])
+        if x != INPUT
+        else part
+    )
+    return gelu if np.allclose(Executor(part)(probe)[node.name], tf.nn.gelu(probe), atol=1e-6) else None
 
 
 def _padding(node: Node, view: _View) -> Node | None:

@@ -67,6 +67,8 @@ def _record(tensor: Any, inputs: tuple[Any, ...]) -> Any:
         return tf.make_ndarray(op.get_attr("value"))
     if op.type in _COPIES:
         return inputs[0]
+    if op.type == "IdentityN":  # which carries a custom gradient, as swish has
+        return inputs[tensor.value_index]
     if "Random" in op.type:
         raise InputError(
             f"{op.name} draws random numbers at inference; call that layer without training=True"

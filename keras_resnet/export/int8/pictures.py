@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from keras_resnet.card import Card
 from keras_resnet.data.datasets import open_dataset
+from keras_resnet.data.fingerprints import MAYBE_TRAINED, digest, sides
 from keras_resnet.data.folders import find_pictures
 from keras_resnet.data.images import UnreadablePicture, load_image, unless_unreadable
-from keras_resnet.data.matching import match_labels
+from keras_resnet.data.matching import aligned
 from keras_resnet.data.parallel import ordered_map
-from keras_resnet.data.splits import Dataset, Split, digest
+from keras_resnet.data.splits import Dataset, Split
 from keras_resnet.errors import InputError
 from keras_resnet.export.options import FEWEST_PICTURES, Options
 from keras_resnet.progress import say
@@ -24,11 +25,11 @@ from keras_resnet.progress import say
 class Pictures:
     calibration: np.ndarray
     check: np.ndarray
-    labels: np.ndarray | None  # the model's index for each check picture
+    labels: np.ndarray | None  # of the check pictures, in the model's order
 
 
 def choose_pictures(data: Any, card: Card, options: Options) -> Pictures:
-    dataset = _open(data, card)
+    dataset = _by_lineage(_open(data, card, options.images), card)
     first = dataset.splits.get("train") or dataset.held_out
     assert first is not None
     held_out = None if dataset.held_out is first else dataset.held_out
@@ -50,21 +51,36 @@ def choose_pictures(data: Any, card: Card, options: Options) -> Pictures:
             f"too few pictures for int8: {len(calibration)} to calibrate on and {len(check)} others to check "
             f"on; give at least {FEWEST_PICTURES} different ones for each, and better a hundred"
         )
-    return Pictures(np.stack(calibration), np.stack(check), _matched(labels, dataset.classes, card))
+    return Pictures(
+        np.stack(calibration),
+        np.stack(check),
+        _matched(Split(check, np.array(labels), []), dataset.classes, card),
+    )
 
 
-def _open(data: Any, card: Card) -> Dataset:
-    if isinstance(data, str | os.PathLike) and Path(data).is_dir():
+def _open(data: Any, card: Card, images: Any) -> Dataset:
+    if isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir():
         try:
-            return open_dataset(data, card)
-        except InputError:  # not sorted into classes
+            return open_dataset(data, card, images=images)
+        except InputError:  # not sorted into classes, or not into the model's
             data = find_pictures(data)
     if isinstance(data, list | np.ndarray):
         return Dataset((), {"train": Split.unlabelled(data)})
-    return open_dataset(data, card)
+    return open_dataset(data, card, images=images)
 
 
-def _load(split: Split, count: int, card: Card, seen: set[str]) -> tuple[list[np.ndarray], list[int]]:
+def _by_lineage(dataset: Dataset, card: Card) -> Dataset:
+    """In data without splits, the pictures that the model trained on calibrate, and the others check."""
+    if dataset.held_out:
+        return dataset
+    trained = np.isin(sides(card, dataset.train), ["train", MAYBE_TRAINED])
+    if trained.all() or trained.sum() < FEWEST_PICTURES:
+        return dataset
+    parts = {"train": np.flatnonzero(trained), "test": np.flatnonzero(~trained)}
+    return replace(dataset, splits={name: dataset.train.take(rows) for name, rows in parts.items()})
+
+
+def _load(split: Split, count: int, card: Card, seen: set[str]) -> tuple[list[np.ndarray], list[Any]]:
     """Up to `count` pictures at random, without copies of any that were `seen`."""
 
     images, labels, split = [], [], split.sample(len(split), seed=0)
@@ -81,11 +97,11 @@ def _load(split: Split, count: int, card: Card, seen: set[str]) -> tuple[list[np
     return images, labels
 
 
-def _matched(labels: list[int], classes: Sequence[str], card: Card) -> np.ndarray | None:
+def _matched(pictures: Split, classes: Sequence[str], card: Card) -> np.ndarray | None:
     if not classes:
         return None
     try:
-        return match_labels(labels, classes, card)
+        return aligned(pictures, classes, card).labels
     except InputError:
         say("The pictures' classes are not the model's, so int8 is judged by agreement with the float model.")
         return None

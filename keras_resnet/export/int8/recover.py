@@ -6,16 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
+from keras_resnet.card import Card
 from keras_resnet.export.graph.execute import Executor
 from keras_resnet.export.graph.nodes import Graph
 from keras_resnet.export.int8.calibrate import BATCH, calibrate
 from keras_resnet.export.int8.quantise import Quantised, has_own_range, quantise
 from keras_resnet.progress import track
-from keras_resnet.tasks import Task
 
 # The strength of equalisation, and the caution against clipping.
 USUAL = (1.0, 10.0)
 OTHERS = ((1.0, 1.0), (1.0, 300.0), (0.5, 10.0))
+_SQUASHING = ("Softmax", "Sigmoid")
 FLOAT_SHARES = (0.04, 0.12, 0.25, 0.5)  # with more in float, the file would be int8 only in name
 
 
@@ -29,16 +30,19 @@ class Attempt:
 class Quantiser:
     """Chooses by the calibration pictures alone, and does each piece of work once for all formats."""
 
-    def __init__(self, graph: Graph, images: np.ndarray, task: Task) -> None:
-        self._graph, self._images, self._task = graph, images, task
+    def __init__(self, graph: Graph, images: np.ndarray, card: Card) -> None:
+        self._graph, self._images, self._card = graph, images, card
         self._statistics = calibrate(graph, images)
         self._usual = quantise(graph, self._statistics, *USUAL)
 
     def attempts(self, float_scores: bool) -> Iterator[Attempt]:
-        """`float_scores` leaves the last step, from logits to probabilities, in float."""
+        """`float_scores` leaves the step from logits to probabilities in float. Other outputs always are."""
         (end,) = self._graph.outputs.values()
         last = self._graph.before_reshapes(end)
-        scores = [last.name, self._graph.before_reshapes(last.sources[0]).name] if float_scores else []
+        # Eight bits hold a probability, but would cost an amount its range or its precision.
+        scores = [last.name] if float_scores or last.op not in _SQUASHING else []
+        if scores and last.op in (*_SQUASHING, "dense"):
+            scores.append(self._graph.before_reshapes(last.sources[0]).name)
         yield Attempt(self._usual.with_float_tensors(scores), "the usual ranges")
         if self._best is not self._usual:
             yield Attempt(self._best.with_float_tensors(scores), "searched ranges")
@@ -71,7 +75,7 @@ class Quantiser:
         return sorted(harm, key=lambda name: -harm[name])
 
     def _distance(self, graph: Graph, images: np.ndarray, expected: np.ndarray) -> float:
-        return self._task.distance(_outputs(graph, images), expected)
+        return self._card.task.distance(self._card.read(_outputs(graph, images)), self._card.read(expected))
 
 
 def _outputs(graph: Graph, images: np.ndarray) -> np.ndarray:

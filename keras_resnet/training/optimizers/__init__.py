@@ -7,7 +7,8 @@ import keras
 import numpy as np
 
 from keras_resnet.errors import InputError
-from keras_resnet.inference.guessing import ends_in_logits
+from keras_resnet.inference.guessing import ending_of
+from keras_resnet.models.input_range import mention_double_scaling
 from keras_resnet.tasks import Task, get_task
 from keras_resnet.training.checkpoint import values_of
 from keras_resnet.training.optimizers.muon import KernelMuon
@@ -35,13 +36,38 @@ def compile_model(
         raise InputError(f"the recipe {recipe.name} has no steps for fit to take")
     if recipe.relative_rate:
         recipe = recipe.override(learning_rate=recipe.learning_rate * _kernel_size(model))
-    rate, callbacks = _schedule(recipe, steps, steps_per_epoch, depth)
+    mention_double_scaling(model)
+    loss, metrics = get_task(task).loss(
+        ending_of(model) not in ("softmax", "sigmoid"), recipe.label_smoothing
+    )
+    has_accuracy = any(metric.name == "accuracy" for metric in metrics)
+    rate, callbacks = _schedule(recipe, steps, steps_per_epoch, depth if has_accuracy else 0)
+    for callback in () if has_accuracy else callbacks:
+        callback.monitor = "val_plain_loss"
     optimizer = _optimizer(model, recipe, rate)
     if any(layer.compute_dtype == "float16" for layer in model.layers):
-        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
-    loss, metrics = get_task(task).loss(ends_in_logits(model), recipe.label_smoothing)
+        optimizer = _with_loss_scaling(optimizer)
     model.compile(optimizer, loss, weighted_metrics=metrics, jit_compile=jit_compile)
     return callbacks
+
+
+class _ScaledOnEveryReplica(keras.optimizers.LossScaleOptimizer):
+    """Keras asks only the first replica whether its gradients overflowed, before they are summed."""
+
+    def check_finite(self, grads: Any) -> Any:
+        import tensorflow as tf
+
+        overflowed = tf.cast(tf.logical_not(super().check_finite(grads)), tf.float32)
+        return tf.equal(tf.distribute.get_replica_context().all_reduce("SUM", overflowed), 0)
+
+
+def _with_loss_scaling(optimizer: keras.Optimizer) -> keras.Optimizer:
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        if tf.distribute.has_strategy():
+            return _ScaledOnEveryReplica(optimizer)
+    return keras.optimizers.LossScaleOptimizer(optimizer)
 
 
 def _kernel_size(model: keras.Model) -> float:

@@ -1,0 +1,40 @@
+"""keras-resnet embed"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from keras_resnet.cli.predict import MODEL_HELP, pictures_at
+from keras_resnet.errors import InputError
+from keras_resnet.text import printable
+
+
+def embed(
+    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
+    images: Annotated[list[Path], typer.Argument(help="Pictures, or folders to search for them.")],
+    out: Annotated[Path, typer.Option(help="An .npz file, which gets the arrays `files` and `embeddings`.")],
+) -> None:
+    """Save a vector of features for each picture, to search or cluster by."""
+    import numpy as np
+
+    from keras_resnet.files import atomic
+    from keras_resnet.inference.classifier import open_embedder
+    from keras_resnet.progress import track
+
+    if out.suffix.lower() != ".npz" or out.is_dir():
+        raise InputError(f"{out} must be a file whose name ends in .npz")
+    files, vectors, failed = [file for path in images for file in pictures_at(path)], {}, False
+    for file, result in zip(
+        files, track(open_embedder(model).stream(files), "Embedding", len(files)), strict=True
+    ):
+        if isinstance(result, Exception):
+            typer.echo(f"Error: {printable(str(result))}", err=True)
+            failed = True
+        else:
+            vectors[str(file)] = result
+    if vectors:
+        with atomic(out) as draft, draft.open("wb") as written:
+            np.savez(written, files=list(vectors), embeddings=(rows := np.stack(list(vectors.values()))))
+        typer.echo(printable(f"{len(rows)} embeddings of {rows.shape[1]} numbers are in {out}"))
+    raise typer.Exit(failed)
