@@ -7,11 +7,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import venv
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+PROJECT = Path(__file__).resolve().parents[1]
 WORKERS = Path(__file__).with_name("workers")
 THREADS = len(os.sched_getaffinity(0))
 PAUSE = 0.05  # for the last contestant's threads to stop spinning
@@ -26,6 +28,20 @@ COMMON = {
 }
 
 Row = dict[str, Any]
+
+
+def enter_the_peers_environment(folder: Path) -> None:
+    """Ours runs there too, so that all contestants have the same libraries."""
+    python, stamp = folder / "bin" / "python", folder / "installed"
+    if not stamp.exists():
+        venv.create(folder, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "--editable", f"{PROJECT}[benchmarks]"], check=True)
+        # keras-hub 0.32 cannot be imported beside Keras 3.16, so it alone gets an older one.
+        older = ["--no-deps", "--upgrade", "--target", folder / "for-hub", "keras<3.16"]
+        subprocess.run([python, "-m", "pip", "install", *older], check=True)
+        stamp.touch()
+    if Path(sys.prefix).resolve() != folder.resolve():
+        os.execv(python, [python, *sys.argv])
 
 
 def worker(name: str, *arguments: Any) -> list[Any]:

@@ -9,17 +9,13 @@ named by WordNet id. The first use installs this package and its peers in WORK/p
 import argparse
 import json
 import os
-import subprocess
-import sys
-import venv
 from pathlib import Path
 
 import compressing
 import inference
 import training
-from harness import THREADS, Contestant, worker
+from harness import PROJECT, THREADS, Contestant, enter_the_peers_environment, worker
 
-PROJECT = Path(__file__).resolve().parents[1]
 PARTS = {
     part.__name__: part
     for part in (
@@ -28,20 +24,6 @@ PARTS = {
         *(inference.export, compressing.compress, training.gpu),
     )
 }
-
-
-def enter_the_peers_environment(folder: Path) -> None:
-    """Ours runs there too, so that all contestants have the same libraries."""
-    python, stamp = folder / "bin" / "python", folder / "installed"
-    if not stamp.exists():
-        venv.create(folder, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "--editable", f"{PROJECT}[benchmarks]"], check=True)
-        # keras-hub 0.32 cannot be imported beside Keras 3.16, so it alone gets an older one.
-        older = ["--no-deps", "--upgrade", "--target", folder / "for-hub", "keras<3.16"]
-        subprocess.run([python, "-m", "pip", "install", *older], check=True)
-        stamp.touch()
-    if Path(sys.prefix).resolve() != folder.resolve():
-        os.execv(python, [python, *sys.argv])
 
 
 def main() -> None:

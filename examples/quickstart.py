@@ -45,7 +45,7 @@ def main(folder=None):
     listing = [(source, Path(source).lstat().st_size) for split in splits for source in split.sources]
     name = f"{data.name}-{sha256(ascii(listing).encode()).hexdigest()[:6]}" if folder else "digits"
     run, dist = Path("runs", name), Path("dist", name)
-    step("train", data, "--out", run, *([] if folder else ["--set", "flip=false"]))
+    step("train", data, "--out", run)
     step("export", run, "--out", dist, "--int8", data)
     parts = json.loads((run / "split.json").read_bytes())
     scored = parts.get("test") or parts.get("val") or parts["train"]

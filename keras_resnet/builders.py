@@ -7,7 +7,6 @@ from typing import Any
 
 import keras
 
-from keras_resnet.card import ResizeRule
 from keras_resnet.errors import InputError, check_choice, positive
 from keras_resnet.files import StrPath
 from keras_resnet.models.backbone import feature_extractor
@@ -21,6 +20,7 @@ from keras_resnet.models.plan import plan_stages
 from keras_resnet.models.scaling import IMAGENET
 from keras_resnet.models.spec import Spec
 from keras_resnet.models.stamp import Stamp, wiring_of
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.weights.bundle import Bundle
 from keras_resnet.weights.cards import attach_card
 from keras_resnet.weights.catalog import find_checkpoint, no_checkpoint, parse_name

@@ -7,45 +7,20 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from keras_resnet.errors import InputError, check_choice, check_number, positive
+from keras_resnet.errors import InputError
 from keras_resnet.files import StrPath
 from keras_resnet.lineage import Lineage
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks import TASKS, SingleLabel, Task, get_task
 from keras_resnet.text import some
 
 FORMAT_VERSION = 2
 CARD_FILE = "keras_resnet.json"
 LABELS_FILE = "labels.txt"
-
-Interpolation = Literal["bilinear", "bicubic"]
-
-
-@dataclass(frozen=True)
-class ResizeRule:
-    """Scale a picture to cover `size / crop`, keeping its shape, then cut out the central `size`."""
-
-    size: tuple[int, int] = (224, 224)  # height, width
-    crop: float = 0.875
-    interpolation: Interpolation = "bilinear"
-    stretch: bool = False  # give up the shape, so that with a crop of 1 the whole picture is seen
-    levels: tuple[float, float] | None = (
-        None  # black and white in deep grey pictures; by default each one's own
-    )
-    decoding: int = 2  # 1 is how version 1 models saw deep grey and transparent pictures
-
-    def __post_init__(self) -> None:
-        if not hasattr(self.size, "__len__") or len(self.size) != 2:
-            raise InputError(f"size={self.size!r} must be (height, width)")
-        object.__setattr__(self, "size", tuple(positive("size", side) for side in self.size))
-        check_number("crop", self.crop, 0.1, 1)
-        check_choice("interpolation", self.interpolation, ("bilinear", "bicubic"))
-        if self.levels is not None:
-            object.__setattr__(self, "levels", tuple(map(float, self.levels)))
-            check_number("the white level", self.levels[1], self.levels[0], ends="()")
 
 
 @dataclass(frozen=True)

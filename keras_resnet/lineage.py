@@ -57,6 +57,9 @@ class Lineage:
     def __bool__(self) -> bool:
         return bool(self.files)
 
+    def __add__(self, other: "Lineage") -> "Lineage":
+        return Lineage(self.files + other.files, self.looks + other.looks, max(self.trained, other.trained))
+
     def to_dict(self) -> dict[str, Any]:
         def stored(generations: tuple[Generation, ...]) -> Iterator[list[Any]]:
             return ([base64.b64encode(one.bits).decode(), one.hashes] for one in generations)

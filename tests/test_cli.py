@@ -73,7 +73,8 @@ exec(sys.argv[2])
     for start in (
         "import keras_resnet; keras_resnet.Classifier('m.onnx')",
         "import keras_resnet; keras_resnet.Classifier('resnet18')",
-        "from keras_resnet.weights import catalog, download; download.fetch(catalog.resolve('resnet18')[1])",
+        "from keras_resnet.weights import catalog, download\n"
+        "download.fetch(catalog.resolve('resnet18')[1].download)",
         f"sys.path.append({str(project / 'export')!r}); import run_onnx; run_onnx.load('m.onnx')",
     ):
         assert python("-c", program, own, start, cwd=tmp_path).stdout.strip() in (

@@ -7,13 +7,14 @@ import shutil
 
 import pytest
 
-from keras_resnet import Run
-from keras_resnet.compression import search
+from keras_resnet import RECIPES, Run, train
+from keras_resnet.compression import candidates
 from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.teaching import Distiller
 
 # The later pages use the runs and files that the README makes.
 PAGES = ["README.md", *(f"docs/{name}.md" for name in ("compression", "export", "inference", "training"))]
+PAGES += [f"docs/guides/{name}.md" for name in ("photos", "spreadsheet", "device", "faster", "backbone")]
 PAGES += [f"docs/{name}.md" for name in ("models", "weights", "migrating")]
 
 
@@ -34,11 +35,20 @@ def desk(project, tmp_path_factory, make_photos, measure_by_size):
     make_photos(folder / "photos", counts)
     make_photos(folder, {"holiday": 2})
     shutil.copy(folder / "photos/val/cat/0.png", folder / "cat.jpg")
+    files = [path.relative_to(folder) for path in sorted(folder.glob("photos/*/*/*"))]
+    tags = (f"{file},{file.parent.name}{';indoors' * (n % 2)}\n" for n, file in enumerate(files))
+    (folder / "tags.csv").write_text("file,tags\n" + "".join(tags))
+    pets = (f"{file},{3 + 8 * (file.parent.name == 'dog')},{n}.5\n" for n, file in enumerate(files))
+    (folder / "pets.csv").write_text("file,age,price\n" + "".join(pets))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        # A brief search, which no clock decides. The commands later find its result finished.
+        patch.setitem(
+            RECIPES, "finetune", RECIPES["finetune"].override(epochs=2, min_epoch_steps=4, teacher=None)
+        )
+        train("tags.csv", out="runs/tags")
+        # Brief runs, and a search that no clock decides. The commands later find them finished.
         patch.setattr(Int8Files, "measure", measure_by_size)
-        patch.setattr(search, "CANDIDATES", 1)
+        patch.setattr(candidates, "CANDIDATES", 1)
         patch.setattr(Distiller, "steps", 20)
         for page in PAGES[:2]:
             exec(blocks(project / page, "python")[0], {})
@@ -51,7 +61,7 @@ def done():
 
 
 def test_no_page_with_code_is_left_out(project):
-    pages = (project / "README.md", *project.glob("docs/*.md"))
+    pages = (project / "README.md", *project.glob("docs/**/*.md"))
     coded = {page for page in pages if blocks(page, "python") or commands(page)}
     assert coded == {project / page for page in (*PAGES, "docs/paper.md")}
 

@@ -12,6 +12,7 @@ RANKS = {
     "text": 0,
     "environment": 1,
     "lineage": 1,
+    "resize_rule": 1,
     "files": 1,
     "progress": 1,
     "tasks": 1,

@@ -11,7 +11,7 @@ from sklearn import metrics
 
 import keras_resnet
 from keras_resnet import Classifier, InputError, Spec, evaluate, export
-from keras_resnet.compression import search
+from keras_resnet.compression import candidates
 from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.teaching import Distiller
 from keras_resnet.tasks import Metric, MultiLabel, Regression, cells
@@ -135,7 +135,7 @@ def test_every_file_and_its_runner_agree_with_the_command(task, dist, held_out, 
 
 def test_it_can_be_compressed(task, run, table, held_out, tmp_path, monkeypatch, measure_by_size):
     monkeypatch.setattr(Int8Files, "measure", measure_by_size)
-    monkeypatch.setattr(search, "CANDIDATES", 1)
+    monkeypatch.setattr(candidates, "CANDIDATES", 1)
     monkeypatch.setattr(Distiller, "steps", 200)
     small = keras_resnet.compress(run, table, tmp_path, speedup=1.05, max_loss=99)
     assert small.load_model().count_params() < run.load_model().count_params()

@@ -33,5 +33,7 @@ def network(name, classes):
 
 
 def autocast(enabled=True):
-    """bfloat16, on the processors where it is faster."""
-    return torch.autocast("cpu", torch.bfloat16, enabled and torch.cpu._is_avx512_bf16_supported())
+    """bfloat16, on the processors where it is faster. Its cache would outlive a step's weights."""
+    return torch.autocast(
+        "cpu", torch.bfloat16, enabled and torch.cpu._is_avx512_bf16_supported(), cache_enabled=False
+    )

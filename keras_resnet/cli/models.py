@@ -45,7 +45,7 @@ def _records() -> list[dict[str, Any]]:
                     "name": checkpoint.name,
                     **cost(spec, rule.size[0])._asdict(),
                     "size": rule.size[0],
-                    "source": checkpoint.url,
+                    "source": checkpoint.download.url,
                     "top1": checkpoint.score,
                     "interpolation": rule.interpolation,
                     "crop": rule.crop,

@@ -43,6 +43,14 @@ def train(
     ] = None,
     images: ImagesOption = None,
     epochs: Annotated[int | None, typer.Option(help="The schedule stretches or shrinks to fit.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="Train for this long, in place of --epochs.")] = None,
+    teacher: Annotated[
+        str,
+        typer.Option(help="dinov2-small, any model, or none.", show_default="dinov2-small where it helps"),
+    ] = "default",
+    unlabelled: Annotated[
+        Path | None, typer.Option(help="A folder of more pictures, which the teacher labels.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="Decides the split, the order and the augmentation.")] = 0,
     changes: Annotated[
         list[str] | None,
@@ -57,25 +65,22 @@ def train(
     from keras_resnet.training import train as training
 
     overrides = dict(map(_field_and_value, changes or []))
-    if epochs is not None:
-        overrides["epochs"] = epochs
-    if taken := overrides.keys() & {
-        "data",
-        "out",
-        "model",
-        "weights",
-        "recipe",
-        "seed",
-        "tensorboard",
-        "task",
-        "target",
-        "images",
-    }:
+    own: dict[str, Any] = {
+        "task": task,
+        "target": target or (),
+        "images": images,
+        "tensorboard": tensorboard,
+        "seed": seed,
+    }
+    own |= {"teacher": teacher, "unlabelled": unlabelled, "recipe": recipe, "model": model, "out": out}
+    own |= {"weights": None if weights.lower() == "none" else weights, "data": data}
+    if taken := overrides.keys() & own.keys():
         raise InputError(f"{min(taken)} has an option of its own; see keras-resnet train --help")
-    start = None if weights.lower() == "none" else weights
+    overrides |= {
+        name: value for name, value in (("epochs", epochs), ("minutes", minutes)) if value is not None
+    }
     stop_on_interrupt()
-    overrides |= {"task": task, "target": target or (), "images": images, "tensorboard": tensorboard}
-    run = training.train(data, model, out, weights=start, recipe=recipe, seed=seed, **overrides)
+    run = training.train(**own | overrides)
     result = run.record["result"]
     typer.echo("\n".join(map(printable, describe(result, run.task))))
     typer.echo(

@@ -1,7 +1,6 @@
 """Write, time and score each network's int8 file, which is what the user will ship."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -65,7 +64,7 @@ class Int8Files:
     def measure(self, file: Path) -> Measures:
         runtimes = [open_runtime(one, self._goal.threads) for one in (self.original, file)]
         for _ in range(ATTEMPTS):
-            turns = [list(_milliseconds(runtimes)) for _ in range(ROUNDS)]
+            turns = [[_milliseconds(one) for one in runtimes] for _ in range(ROUNDS)]
             # Other work on the machine only ever adds time.
             original, own = np.percentile(turns, 25, axis=0).tolist()
             self._quickest = min(self._quickest, original)
@@ -89,8 +88,7 @@ class Int8Files:
         return Classifier(file).probabilities(iter(pictures.sources))
 
 
-def _milliseconds(runtimes: Iterable[Runtime]) -> Iterable[float]:
-    for runtime in runtimes:
-        assert runtime.size
-        image = noise((1, *runtime.size, 3))
-        yield time_calls(lambda: runtime(image), ROUND_SECONDS).median_ms  # noqa: B023
+def _milliseconds(runtime: Runtime) -> float:
+    assert runtime.size
+    image = noise((1, *runtime.size, 3))
+    return time_calls(lambda: runtime(image), ROUND_SECONDS).median_ms

@@ -11,11 +11,12 @@ import keras
 from keras_resnet.compression.goal import Goal
 from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.network import Network, read_network
-from keras_resnet.compression.pictures import find_unlabelled, labelled_by, train_val_test
+from keras_resnet.compression.pictures import labelled_by, train_val_test
 from keras_resnet.compression.search import Search, Trial
-from keras_resnet.compression.teaching import Distiller
+from keras_resnet.compression.teaching import DISTILLING, Distiller
 from keras_resnet.data.datasets import Data, open_dataset
 from keras_resnet.data.fingerprints import digest, extended
+from keras_resnet.data.preparation import find_unlabelled
 from keras_resnet.data.splits import Split, joined
 from keras_resnet.errors import InputError
 from keras_resnet.inference.classifier import Classifier
@@ -24,11 +25,9 @@ from keras_resnet.inference.saving import save_model
 from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD, load_keras, locate
 from keras_resnet.progress import say
 from keras_resnet.training.devices import find_devices
-from keras_resnet.training.recipes import RECIPES, Recipe
+from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.records import data_record, write_beginning, write_ending
 from keras_resnet.training.run import Run
-
-MOST_UNLABELLED = 20_000  # more than the search has views for
 
 
 def compress_into(
@@ -43,7 +42,7 @@ def compress_into(
     network = read_network(original.model, original.resize, classifier.card.task)
     recipe, split_seed = _recipe_for(model)
     found = train_val_test(
-        open_dataset(data, classifier.card, images=images), classifier.card, recipe.val_share, split_seed
+        open_dataset(data, classifier.card, images=images), classifier.card, recipe.val_share or 0, split_seed
     )
     if classifier.card.lineage and not found.trained_before:
         say(
@@ -53,8 +52,8 @@ def compress_into(
     card = replace(classifier.card, lineage=found.lineage(classifier.card.lineage), held_out=(), logits=False)
     asked = asdict(goal) | {"seed": seed, "the model": _digest(network), "the unlabelled folder": None}
     if unlabelled:
-        extra, prints = find_unlabelled(unlabelled, card, MOST_UNLABELLED, seed)
-        asked["the unlabelled folder"] = digest("".join(sorted(prints.digests)).encode())
+        extra, prints = find_unlabelled(unlabelled, found, card, seed)
+        asked["the unlabelled folder"] = prints.digest
         card = replace(card, lineage=extended(card.lineage, {"train": extra}, {"train": prints}))
     source = os.fspath(model) if isinstance(model, str | os.PathLike) else original.name
     record: dict[str, Any] = {
@@ -93,21 +92,14 @@ def compress_into(
 
 
 def _recipe_for(model: Any) -> tuple[Recipe, int]:
-    """Fine-tuning, with the augmentation that the model's run found safe, and the seed of its split."""
-    recipe = RECIPES["finetune"].override(
-        name="compress",
-        optimizer="muon",
-        learning_rate=0.025,
-        mixup=0.5,
-        label_smoothing=0.0,
-        flip=False,
-        trained_stages=None,
-    )
+    """Distilling, with the augmentation that the model's run found safe, and the seed of its split."""
+    recipe = DISTILLING
     file = locate(model)[1]
     if not (isinstance(file, Path) and file.name == RUN_MODEL and (file.parent / RUN_RECORD).is_file()):
-        return recipe.override(val_share=0.0), 0
+        return recipe, 0
     settings = Run(file.parent).record["settings"]
-    inherited = {name: settings["recipe"][name] for name in ("augment", "flip", "val_share", "balance")}
+    names = "augment", "flip", "turns", "lighting", "val_share", "balance", "fewest_test"
+    inherited = {name: settings["recipe"][name] for name in names if name in settings["recipe"]}
     return recipe.override(**inherited), settings["seed"]
 
 
@@ -142,5 +134,7 @@ def _verdict(best: Trial, search: Search, files: Int8Files, goal: Goal, test: Sp
             "bytes": files.original.stat().st_size,
         },
         "missed": goal.misses(measures, loss, sure_loss=interval[0]),
-        "trials": [asdict(trial) for trial in search.trials],
+        "trials": [
+            {key if name == "score" else name: x for name, x in asdict(one).items()} for one in search.trials
+        ],
     }

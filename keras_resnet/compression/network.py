@@ -8,7 +8,6 @@ import keras
 import numpy as np
 
 from keras_resnet.builders import ResNet
-from keras_resnet.card import ResizeRule
 from keras_resnet.data.images import noise
 from keras_resnet.errors import InputError
 from keras_resnet.inference.classifier import Classifier
@@ -18,6 +17,7 @@ from keras_resnet.models.plan import output_width
 from keras_resnet.models.recognise import spec_of
 from keras_resnet.models.scaling import IMAGENET, Scaling
 from keras_resnet.models.spec import Spec
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks import SingleLabel, Task
 from keras_resnet.weights.bundle import Bundle
 

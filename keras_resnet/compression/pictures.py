@@ -1,21 +1,18 @@
 """Pictures to train on, others to choose by (`val`), and others again for the final figure (`test`)."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from keras_resnet.card import Card
 from keras_resnet.data import fingerprints
-from keras_resnet.data.folders import find_pictures
-from keras_resnet.data.images import UnreadablePicture
 from keras_resnet.data.matching import aligned
 from keras_resnet.data.preparation import PreparedData, prepare_data
 from keras_resnet.data.splits import Dataset, Split, joined, stratified
 from keras_resnet.errors import InputError
 from keras_resnet.export.options import FEWEST_PICTURES
 from keras_resnet.inference.classifier import Classifier
-from keras_resnet.progress import say, track
+from keras_resnet.progress import track
 
 
 def train_val_test(data: Dataset, card: Card, val_share: float, seed: int) -> PreparedData:
@@ -53,28 +50,6 @@ def train_val_test(data: Dataset, card: Card, val_share: float, seed: int) -> Pr
     return replace(found, dataset=replace(data, classes=card.labels, splits=splits), prints=prints)
 
 
-def find_unlabelled(folder: Any, card: Card, most: int, seed: int) -> tuple[Split, fingerprints.Fingerprints]:
-    """Up to `most` files, without copies of the pictures in the card's lineage, held-out ones above all."""
-    if not (files := find_pictures(folder)):
-        raise InputError(f"{folder} holds no pictures; give a folder with some, or leave it out")
-    chosen = Split.unlabelled(files).sample(most, seed)
-    prints = fingerprints.of(chosen)
-    first = np.sort(np.unique(prints.digests, return_index=True)[1])
-    new = first[fingerprints.sides(card, chosen, prints)[first] == ""]
-    if not new.size:
-        raise InputError(
-            f"{folder} holds only copies of the data's pictures; give other pictures, or leave it out"
-        )
-    return chosen.take(new), prints.take(new)
-
-
 def labelled_by(teacher: Classifier, pictures: Split) -> Split:
-    """The readable ones, under the teacher's answers."""
-    outputs = {}
-    for row, result in enumerate(track(teacher.stream(iter(pictures.sources)), "Labelling", len(pictures))):
-        if isinstance(result, UnreadablePicture):
-            say(f"Left out: {result}")
-        else:
-            outputs[row] = result
-    task, answers = teacher.card.task, np.reshape(list(outputs.values()), (-1, len(teacher.labels)))
-    return replace(pictures.take(list(outputs)), labels=task.as_labels(answers), task=task)
+    outputs = teacher.probabilities(track(iter(pictures.sources), "Labelling", len(pictures)))
+    return replace(pictures, labels=teacher.card.task.as_labels(outputs), task=teacher.card.task)

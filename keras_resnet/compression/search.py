@@ -3,18 +3,18 @@
 import json
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from keras_resnet.compression.candidates import Candidates, climb
 from keras_resnet.compression.goal import Goal, Measures
 from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.network import Network, read_network
-from keras_resnet.compression.shapes import CUTS, sizes_for
 from keras_resnet.compression.students import Student, parents_for
 from keras_resnet.compression.teaching import Distiller
 from keras_resnet.files import write_json
@@ -23,13 +23,8 @@ from keras_resnet.inference.sources import RUN_MODEL, load_keras
 from keras_resnet.progress import say
 from keras_resnet.training.run import Run
 
-MARGIN = 1.15  # on the latency, so that the target also holds in the user's own, noisy timing
 LEAST_MARGIN = 1.05  # in a candidate's second timing, after its trial
-WASTEFUL = 1.5  # with this much time to spare, larger pictures are worth timing
-SHRINK = 4  # unless a size is given, a speed-up of 2 or more also makes the file this many times smaller
-CANDIDATES = 2  # from the likeliest parent, and one from any other
 TRIAL_STEPS = 60
-RUNGS = 4  # speed-ups to try where only the accuracy is given
 _VERSION_1_NAMES = {"top1": "score", "cross_entropy": "loss"}  # in an unfinished search's state
 
 
@@ -57,7 +52,6 @@ class Search:
         if self._state:
             say("Resuming the search, with what it has tried so far.")
         self._began = time.monotonic() - self._state.get("seconds", 0)
-        self._parents = parents_for(distiller.teacher)
         self.trials: list[Trial] = []
         self.original = self._trial(
             "original",
@@ -73,16 +67,13 @@ class Search:
         return self._best_for(self.goal, share=1)
 
     def _fastest_that_keeps_accuracy(self) -> Trial:
-        """Double the speed-up until the accuracy gives way, then bisect."""
-        holds, fails = 1.0, math.inf
         results: list[Trial] = []
-        for rung in range(RUNGS):
-            speedup = max(2 * holds, 4) if fails == math.inf else math.sqrt(holds * fails)
-            if results and self._out_of_time and _choice_key(speedup) not in self._state:
-                say(f"The time is up after {rung} of {RUNGS} speed-ups.")
-                break
-            results.append(self._best_for(replace(self.goal, speedup=speedup), 1 / (RUNGS - rung)))
-            holds, fails = (speedup, fails) if self._keeps_accuracy(results[-1]) else (holds, speedup)
+
+        def holds_at(speedup: float, share: float) -> bool:
+            results.append(self._best_for(replace(self.goal, speedup=speedup), share))
+            return self._keeps_accuracy(results[-1])
+
+        climb(holds_at, lambda speedup: not self._out_of_time or _choice_key(speedup) in self._state)
         kept = list(filter(self._keeps_accuracy, results))
         return max(kept, key=lambda one: one.speedup) if kept else min(results, key=self._points_lost)
 
@@ -103,7 +94,7 @@ class Search:
         deadline = self._seconds + share * (60 * (goal.minutes or math.inf) - self._seconds)
         halfway, key = (self._seconds + deadline) / 2, _choice_key(goal.speedup)
         tried: dict[str, tuple[Student, Trial]] = {}
-        for student in self._candidates(goal):
+        for student in self._candidates.meeting(goal):
             tried[student.name] = student, self._taught(student, min(TRIAL_STEPS, self.distiller.steps))
             if len(tried) == self._state[key]["tried"] if key in self._state else self._seconds > halfway:
                 break
@@ -121,53 +112,18 @@ class Search:
             say(f"The time allows {choice['steps']} of the usual {self.distiller.steps} training steps.")
         return self._taught(tried[choice["student"]][0], choice["steps"])
 
-    def _candidates(self, goal: Goal) -> Iterator[Student]:
-        """Each parent's gentlest cuts that meet the goal; failing that, the smallest network there is."""
-        shrinks = not goal.size_mb and goal.time_to_spare(self.original) <= 1 / 2
-        small = replace(goal, size_mb=self.original.bytes / SHRINK / 1e6) if shrinks else goal
-        for aim in dict.fromkeys((small, goal)):
-            found = None
-            for rank, parent in enumerate(self._parents):
-                fitting = (self._sized(Student(parent, cut), aim) for cut in CUTS)
-                for found in islice(filter(None, fitting), 1 if rank else CANDIDATES):
-                    yield found
-                # On smaller pictures, the original wins a short trial by its head start, and ends worse.
-                if found and found.size != self.distiller.teacher.rule.size:
-                    break
-            if found:
-                return
-        say("No cut is sure to meet the target, so the smallest network is trained.")
-        least = Student(self._parents[0], CUTS[-1])
-        yield replace(least, size=sizes_for(least.spec, self.distiller.teacher.rule.size)[-1])
+    @cached_property
+    def _candidates(self) -> Candidates:
+        teacher = self.distiller.teacher
+        return Candidates(teacher, self.original, parents_for(teacher), self._timed)
 
-    def _sized(self, student: Student, goal: Goal) -> Student | None:
-        """At the largest picture size that meets the goal. Arithmetic suggests sizes, and timing decides."""
-        original = self.distiller.teacher
-        if goal.size_mb and student.parameters > goal.size_mb * 1e6:
-            return None
-        sizes = sizes_for(student.spec, original.rule.size)
-        # Under two fifths of the size, a harsher cut usually does better, as long as there is one.
-        sizes = [size for size in sizes if student.cut in CUTS[-3:] or 2.5 * size[0] > sizes[0][0]]
-        options = [replace(student, size=size) for size in sizes]
-        room = Student.whole(original).multiply_adds * goal.time_to_spare(self.original)
-        best, least = None, 0
-        while left := [one for one in options if least < one.multiply_adds <= room / MARGIN]:
-            student = left[0]
-            measures = Measures(**self._remembered(f"timing of {student.name}", lambda: self._timed(student)))  # noqa: B023
-            if goal.size_mb and measures.bytes > goal.size_mb * 1e6:
-                return None
-            spare = goal.time_to_spare(measures)
-            if MARGIN <= spare < WASTEFUL:
-                return student
-            if spare >= WASTEFUL:
-                best, least = student, student.multiply_adds
-            room = student.multiply_adds * spare
-        return best
+    def _timed(self, student: Student) -> Measures:
+        def measure() -> dict[str, Any]:
+            measures = self.files.measure(self.files.write(student.blank(), "timed", rough=True))
+            say(f"Timed {student.description}: {measures.latency_ms:.2f} ms, {measures.speedup:.1f}×")
+            return asdict(measures)
 
-    def _timed(self, student: Student) -> dict[str, Any]:
-        measures = self.files.measure(self.files.write(student.blank(), "timed", rough=True))
-        say(f"Timed {student.description}: {measures.latency_ms:.2f} ms, {measures.speedup:.1f}×")
-        return asdict(measures)
+        return Measures(**self._remembered(f"timing of {student.name}", measure))
 
     def _taught(self, student: Student, steps: int) -> Trial:
         name = f"{student.name}-{steps}"

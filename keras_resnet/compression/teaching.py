@@ -21,12 +21,31 @@ from keras_resnet.training.distillation import DistillationBatches
 from keras_resnet.training.fitting import fit
 from keras_resnet.training.kernels import use_fast_kernels
 from keras_resnet.training.plan import Plan
-from keras_resnet.training.recipes import Recipe
+from keras_resnet.training.recipes import RECIPES, Recipe
 from keras_resnet.training.run import Run
 
 BUDGET_SHARE = 0.25
 SMALLEST_TO_SHRINK = 128  # pixels
 EPOCH_STEPS = 100  # between checkpoints
+DISTILLING = RECIPES["finetune"].override(
+    name="compress",
+    batch_size=32,
+    learning_rate=0.025,
+    weight_decay=0.01,
+    label_smoothing=0.0,
+    early_share=0.67,
+    augment="gentle_crop",
+    flip=False,
+    turns=1,
+    lighting=0.0,
+    mixup=0.5,
+    balance=1.0,
+    val_share=0.0,
+    fewest_test=0,
+    trained_stages=None,
+    norm="batch",
+    teacher=None,
+)
 
 
 @dataclass(eq=False)
@@ -53,7 +72,7 @@ class Distiller:
         if not file.exists():
             say("Asking the original about crops of the pictures.")
             size = height, width = teacher.rule.size
-            if min(size) >= 192 and views.augment != "none":
+            if min(size) >= 192 and views.augment not in ("none", "whole"):
                 size = height * 5 // 7, width * 5 // 7  # a crop shows things larger, so it needs fewer pixels
             model = (
                 teacher.at_size(size)
@@ -95,6 +114,8 @@ class Distiller:
             )
             if frozen:
                 freeze(student, frozen)
-            model = distillation.with_hint_loss(student, self.batches, hint)
+            model = distillation.with_hint_loss(
+                student, np.concatenate(self.batches.hints[: distillation.FITTED_STEPS]), hint
+            )
             fit(model, self.batches.stream, plan, self.pictures.task, Run(self.folder / name), self.devices)
         return network.with_weights_of(student).trained()

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from keras_resnet.card import ResizeRule
 from keras_resnet.data.decoding import Source, decode
 from keras_resnet.data.images import cut, load_image
+from keras_resnet.resize_rule import ResizeRule
 
 DRAWS = 8  # uniform numbers for each picture; the last decides the flip
+MOST_CUT, MOST_ADDED = 0.02, 0.07  # at each edge of a whole picture, as shares of its side
+SMALLEST_ZOOM = 0.6
 PADDING = 4
 
 # The principal components of ImageNet's colours, one a column, and their spreads on a 0-255 scale.
@@ -40,10 +43,54 @@ def _shifted(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndar
     return _whole(image[top : top + height, left : left + width], rule)
 
 
+def _enlarged(source: Source, rule: ResizeRule, times: float = 1.15) -> np.ndarray:
+    """What the model sees, with pixels to spare for resampling it again."""
+    return load_image(source, replace(rule, size=(round(rule.size[0] * times), round(rule.size[1] * times))))
+
+
+def _nudged(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndarray:
+    """Move each edge a little, mostly outwards, so that a small mark at the edge is still there."""
+    height, width = image.shape[:2]
+    rows, columns = math.ceil(MOST_ADDED * height), math.ceil(MOST_ADDED * width)
+    left, top, right, bottom = ((MOST_CUT + MOST_ADDED) * draw - MOST_CUT for draw in draws[:4])
+    padded = np.pad(image.view("V3"), ((rows, rows), (columns, columns), (0, 0)), "edge").view(np.uint8)
+    box = (
+        columns - left * width,
+        rows - top * height,
+        columns + (1 + right) * width,
+        rows + (1 + bottom) * height,
+    )
+    return cut(Image.fromarray(padded), box, rule)
+
+
+def _zoomed(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndarray:
+    share, skew = SMALLEST_ZOOM + (1 - SMALLEST_ZOOM) * draws[2], math.exp(0.2 * draws[3] - 0.1)
+    height, width = image.shape[0] * min(share / skew, 1), image.shape[1] * min(share * skew, 1)
+    top, left = draws[0] * (image.shape[0] - height), draws[1] * (image.shape[1] - width)
+    return cut(Image.fromarray(image), (left, top, left + width, top + height), rule)
+
+
+def turned(image: np.ndarray, turns: int, draw: float) -> np.ndarray:
+    """In one of `turns` evenly spaced orientations. Only a square has quarter turns."""
+    turns = turns if image.shape[0] == image.shape[1] else min(turns, 2)
+    return np.rot90(image, int(draw * turns) * 4 // turns)
+
+
+def relit(image: np.ndarray, strength: float, draws: list[float]) -> np.ndarray:
+    """With its brightness and its contrast each changed by up to about this share."""
+    brightness, contrast = (math.exp(strength * (2 * draw - 1)) for draw in draws)
+    mean = image[::4, ::4].mean()
+    return (
+        np.rint(((np.arange(256) - mean) * contrast + mean) * brightness).clip(0, 255).astype(np.uint8)[image]
+    )
+
+
 def _reduced(times: float) -> Callable[[Source, ResizeRule], np.ndarray]:
     """Keep the whole picture, with a short side of no more than so many times the model's."""
 
     def prepare(source: Source, rule: ResizeRule) -> np.ndarray:
+        if rule.stretch:
+            return _enlarged(source, rule, times)
         side = math.ceil(times * max(rule.size))
         picture = decode(source, side, rule)
         scale = side / min(picture.size)
@@ -58,6 +105,7 @@ def _reduced(times: float) -> Callable[[Source, ResizeRule], np.ndarray]:
 def _window(
     image: np.ndarray, rule: ResizeRule, height: float, width: float, draws: list[float]
 ) -> np.ndarray:
+    width *= rule.size[1] / rule.size[0] if rule.stretch else 1
     height, width = min(height, image.shape[0]), min(width, image.shape[1])
     top, left = draws[0] * (image.shape[0] - height), draws[1] * (image.shape[1] - width)
     # A random crop is blurred at random anyway, and bilinear takes half the time of bicubic.
@@ -82,6 +130,8 @@ def _scale_jitter(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np
 
 AUGMENTATIONS = {
     "none": Augmentation(load_image, lambda image, rule, draws: _whole(image, rule)),
+    "whole": Augmentation(_enlarged, _nudged),
+    "zoom": Augmentation(_enlarged, _zoomed),
     "pad_crop": Augmentation(_padded, _shifted),
     "gentle_crop": Augmentation(_reduced(1.3), _resized_crop(0.25)),
     "resized_crop": Augmentation(_reduced(2), _resized_crop(0.08)),

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from keras_resnet.card import ResizeRule
-from keras_resnet.data.augment import AUGMENTATIONS, DRAWS
+from keras_resnet.data.augment import AUGMENTATIONS, DRAWS, relit, turned
 from keras_resnet.data.images import Source, load_image
 from keras_resnet.data.parallel import THREADS
 from keras_resnet.data.splits import Split
+from keras_resnet.resize_rule import ResizeRule
 
-Batch = tuple[np.ndarray, ...]
-_ORDER, _DRAWS = 0, 1  # separate streams of random numbers
+Batch = tuple[Any, ...]
+_ORDER, _DRAWS, _LOOKS = 0, 1, 2  # separate streams of random numbers
 
 
 class PictureCache:
@@ -78,6 +78,8 @@ class TrainingBatches(_Batches):
     mixup: float = 0.0
     balance: float = 0.0  # 1 draws every class equally often, and 0 every picture
     seed: int = 0
+    turns: int = 1  # orientations: 2 adds half turns, and 4 quarter turns
+    lighting: float = 0.0
 
     def __post_init__(self) -> None:
         prepare, self._vary = AUGMENTATIONS[self.augment]
@@ -92,15 +94,23 @@ class TrainingBatches(_Batches):
         """What to pass to `fit`, with `steps_per_epoch`. It begins at step `start`."""
         return self._stream(lambda step: self.batch(step, size), range(start, stop))
 
-    def batch(self, step: int, size: tuple[int, int] | None = None) -> Batch:
+    def rows(self, step: int) -> np.ndarray:
+        """Which of the split's pictures a batch shows."""
         epoch, position = divmod(step, self.steps_per_epoch)
-        rows = self._order(epoch)[position][self._share]
+        return self._order(epoch)[position][self._share]
+
+    def batch(self, step: int, size: tuple[int, int] | None = None) -> Batch:
+        rows = self.rows(step)
         random = np.random.default_rng([self.seed, _DRAWS, step])
         draws = random.random((self.batch_size, DRAWS))[self._share]
         rule = replace(self.rule, size=size or self.rule.size)
         images = np.empty((len(rows), *rule.size, 3), np.uint8)
         for place, (row, drawn) in enumerate(zip(rows.tolist(), draws.tolist(), strict=True)):
             images[place] = self._vary(self._picture(row), rule, drawn)
+        looks = np.random.default_rng([self.seed, _LOOKS, step]).random((self.batch_size, 3))[self._share]
+        for place, (turn, *light) in enumerate(looks.tolist() if self.turns > 1 or self.lighting else ()):
+            image = turned(images[place], self.turns, turn)
+            images[place] = relit(image, self.lighting, light) if self.lighting else image
         if self.flip:
             pixels, mirrored = images.view("V3"), draws[:, -1] < 0.5  # whole pixels move faster than bytes
             pixels[mirrored] = pixels[mirrored, :, ::-1]

@@ -11,10 +11,10 @@ import numpy as np
 from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from keras_resnet.card import ResizeRule
 from keras_resnet.data.levels import WHITE_IS_ZERO, is_deep, to_eight_bits
 from keras_resnet.errors import InputError
 from keras_resnet.files import StrPath
+from keras_resnet.resize_rule import ResizeRule
 
 Source = StrPath | bytes | Image.Image | np.ndarray
 

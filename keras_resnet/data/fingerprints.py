@@ -50,6 +50,10 @@ class Fingerprints:
     digests: np.ndarray
     looks: np.ndarray
 
+    @property
+    def digest(self) -> str:
+        return digest("".join(sorted(self.digests)).encode())
+
     def take(self, rows: np.ndarray) -> "Fingerprints":
         return Fingerprints(self.digests[rows], self.looks[rows])
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from keras_resnet.card import ResizeRule
 from keras_resnet.data.decoding import Source, UnreadablePicture, decode
 from keras_resnet.data.parallel import ordered_map
+from keras_resnet.resize_rule import ResizeRule
 
 __all__ = ["Source", "UnreadablePicture", "cut", "load_batches", "load_image", "ten_crops"]
 

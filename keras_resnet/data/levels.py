@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from keras_resnet.card import ResizeRule
+from keras_resnet.resize_rule import ResizeRule
 
 WHITE_IS_ZERO = "white_is_zero"  # in a picture's `info`: the value that is black
 STRAY = 1e-4  # the share of pixels at each end that may be dead or hot

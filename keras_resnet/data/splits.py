@@ -48,7 +48,7 @@ class Split:
     labels: np.ndarray  # in the task's form, such as indices into the data set's classes
     names: Sequence[str]
     task: Task = field(default_factory=SingleLabel)
-    groups: np.ndarray | None = None  # the user's: pictures of one group stay on one side
+    groups: np.ndarray | None = None  # pictures of one group stay on one side
 
     def __len__(self) -> int:
         return len(self.labels)

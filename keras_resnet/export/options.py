@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from keras_resnet.card import ResizeRule, checked_labels
+from keras_resnet.card import checked_labels
 from keras_resnet.errors import InputError, check_choice, check_number, positive
 from keras_resnet.export.formats import Format
 from keras_resnet.files import StrPath
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks import Task, get_task
 
 PREPROCESSING = ("none", "unit", "tf", "torch", "caffe")

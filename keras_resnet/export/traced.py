@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_resnet.card import Card, ResizeRule
+from keras_resnet.card import Card
 from keras_resnet.errors import InputError
 from keras_resnet.export.graph.fold import fold
 from keras_resnet.export.graph.nodes import Graph, Node
@@ -22,6 +22,7 @@ from keras_resnet.inference.sources import load_keras
 from keras_resnet.models.backbone import embedding_model
 from keras_resnet.models.input_range import check_preprocessing
 from keras_resnet.progress import say
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks import Embedding
 from keras_resnet.text import one_line
 from keras_resnet.weights.cards import resize_rule_of

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_resnet.card import ResizeRule
 from keras_resnet.data.images import noise
 from keras_resnet.errors import InputError
 from keras_resnet.inference.runtimes import Runtime, open_runtime
+from keras_resnet.resize_rule import ResizeRule
 
 WARM_UP_CALLS = 2  # the first call compiles, and the second may still size buffers
 FEWEST_CALLS = 3

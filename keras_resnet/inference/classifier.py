@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from keras_resnet.card import Card, ResizeRule
+from keras_resnet.card import Card
 from keras_resnet.data.decoding import LUMA
 from keras_resnet.data.images import UnreadablePicture, load_image, noise, ten_crops, unless_unreadable
 from keras_resnet.data.parallel import ordered_map
@@ -18,6 +18,7 @@ from keras_resnet.errors import InputError
 from keras_resnet.inference.guessing import complete_card, ending_by_outputs, ending_of
 from keras_resnet.inference.runtimes import KerasRuntime, Runtime, open_runtime
 from keras_resnet.inference.sources import checkpoint_for, locate
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks import Embedding, Task
 
 

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from keras_resnet.card import Card, ResizeRule, checked_labels
+from keras_resnet.card import Card, checked_labels
 from keras_resnet.data.images import noise
 from keras_resnet.errors import InputError
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks import Binary, Embedding, MultiLabel, Regression, SingleLabel, Task, get_task
 
 Ending = Literal["softmax", "sigmoid", "linear", "features"]

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from keras_resnet.card import CARD_FILE, Card, ResizeRule, stored_card
+from keras_resnet.card import CARD_FILE, Card, stored_card
 from keras_resnet.data.parallel import usable_cores
 from keras_resnet.environment import import_openvino, set_library_defaults
 from keras_resnet.errors import InputError, check_choice
 from keras_resnet.inference.sources import load_keras, locate, reading
+from keras_resnet.resize_rule import ResizeRule
 
 ONNX_CARD_KEY = "keras_resnet"
 
@@ -119,7 +120,7 @@ class OpenVinoRuntime(Runtime):
             model, key = core.read_model(path), ["framework", ONNX_CARD_KEY]
             card = Card.from_json(model.get_rt_info(key).astype(str)) if model.has_rt_info(key) else None
             if len(model.inputs) == 1 and (shape := model.input().partial_shape)[0].is_dynamic:
-                model.reshape([1, *shape[1:]])
+                model.reshape([1, *list(shape)[1:]])
             takes, gives = (
                 {end.any_name: [n.get_max_length() for n in end.partial_shape] for end in side}
                 for side in (model.inputs, model.outputs)

@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, cast
 
-from keras_resnet.card import Interpolation, ResizeRule
 from keras_resnet.models.spec import Spec
+from keras_resnet.resize_rule import Interpolation, ResizeRule
 
 _PATTERN = re.compile(
     r"stem_input_(v\w+-\w+)_(\d+)x(\d+)_([\d.]+)_(bilinear|bicubic)_([0-9a-f]{8})((?:_[a-zA-Z0-9.-]+)*)",

@@ -106,7 +106,7 @@ def _curves(history: History) -> list[tuple[str, str]]:
 def _trials_plot(compression: Mapping[str, Any], metric: Metric) -> str:
     axes = _axes(7, 3.6)
     for number, trial in enumerate(compression["trials"]):
-        place, chosen = (trial["latency_ms"], trial["score"]), trial["name"] == compression["chosen"]
+        place, chosen = (trial["latency_ms"], trial[metric.key]), trial["name"] == compression["chosen"]
         axes.plot(
             *place, "*" if chosen else "o", color="C1" if chosen else "C0", markersize=15 if chosen else 7
         )

@@ -50,6 +50,8 @@ class Task(ABC):
     activation: ClassVar[str | None]  # Keras's name for `activate`
     metric: ClassVar[Metric]
     output_name: ClassVar[str] = "probabilities"
+    balance: ClassVar[float] = 0.0  # how far training evens out the strata, unless the recipe says
+    val_share: ClassVar[float] = 0.0  # of the training pictures, to set aside for `tuned_on`
     trainable: ClassVar[bool] = True  # whether `train` makes such models
     names_title: ClassVar[str] = "classes"
     points_title: ClassVar[str]  # what `points_lost` counts
@@ -103,6 +105,14 @@ class Task(ABC):
     def as_labels(self, outputs: np.ndarray) -> np.ndarray:
         """A model's answers, as labels to train another on."""
         return outputs
+
+    def as_targets(self, outputs: np.ndarray) -> np.ndarray:
+        """A model's answers, with all their doubt, as the loss takes them."""
+        return outputs
+
+    def labels_of(self, targets: np.ndarray) -> np.ndarray:
+        """The labels that are nearest to these targets."""
+        return self.as_labels(targets)
 
     def check_names(self, names: Sequence[str]) -> None:  # noqa: B027
         """Refuse names that no model of this kind can be trained on."""

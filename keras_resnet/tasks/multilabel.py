@@ -29,6 +29,7 @@ class MultiLabel(Task):
 
     name = "multilabel"
     activation = "sigmoid"
+    val_share = 0.1
     metric = Metric("mean_average_precision", "mean average precision", ".3f")
     names_title = "tags"
     points_title = "points of mean average precision"

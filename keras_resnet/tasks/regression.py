@@ -51,6 +51,12 @@ class Regression(Task):
     def targets(self, labels: np.ndarray, width: int) -> np.ndarray:
         return ((labels - self.centres) / self.spreads).astype(np.float32)
 
+    def as_targets(self, outputs: np.ndarray) -> np.ndarray:
+        return self.targets(outputs, outputs.shape[1])
+
+    def labels_of(self, targets: np.ndarray) -> np.ndarray:
+        return targets * self.spreads + self.centres
+
     def strata(self, labels: np.ndarray) -> np.ndarray:
         edges = np.quantile(labels[:, 0], np.arange(1, STRATA) / STRATA)
         return (

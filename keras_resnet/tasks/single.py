@@ -23,6 +23,7 @@ class Prediction:
 class SingleLabel(Task):
     name = "single"
     activation = "softmax"
+    balance = 0.5
     metric = Metric("top1", "top-1", ".1%")
     points_title = "points of top-1"
 

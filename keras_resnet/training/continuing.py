@@ -15,7 +15,13 @@ from keras_resnet.progress import quiet, say
 from keras_resnet.text import plain, some
 from keras_resnet.training.request import Request
 
-INHERITED = ("flip", "balance")  # they describe the data, and so outlast a run
+INHERITED = (
+    "augment",
+    "flip",
+    "turns",
+    "lighting",
+    "balance",
+)  # they describe the data, and so outlast a run
 MOST = 0.9  # with this share of all that the model has seen, the data needs no care
 
 
@@ -69,7 +75,9 @@ def careful(request: Request, data: PreparedData) -> Request:
     trained = card.lineage.trained or record.get("data", {}).get("pictures", {}).get("train", 0)
     share = len(dataset.train) / (len(dataset.train) + max(trained - data.trained_before, 0))
     before = record.get("settings", {}).get("recipe", {})
-    changes = {name: before[name] for name in INHERITED if name in before} | {"probe_first": False}
+    changes = {name: before[name] for name in INHERITED if before.get(name) is not None} | {
+        "probe_first": False
+    }
     said = f"Continuing the model of {len(card.labels)} {dataset.task.names_title}" + (
         f", with {some(new)} as well" if new else ""
     )
@@ -78,9 +86,11 @@ def careful(request: Request, data: PreparedData) -> Request:
     if new and share >= MOST:  # the data holds all that the old head knew
         changes |= {"probe_first": True}
     if absent or share < MOST:
-        changes |= {"norm": "frozen", "label_smoothing": 0.0}
+        changes |= {"norm": "frozen", "label_smoothing": 0.0, "teacher": None}
         changes |= {"trained_stages": 0} if absent or new else {}
-        changes |= {} if new else {"learning_rate": request.recipe.learning_rate * share}
+        changes |= (
+            {} if new else {"learning_rate": request.recipe.learning_rate * share, "min_epoch_steps": 4}
+        )
         part = "its head alone learns" if absent or new else "it learns more slowly"
         said += (
             f". The data is {share:.0%} of all that it will have seen"

@@ -1,5 +1,6 @@
 """Where training runs: the CPU, one GPU or several, or several machines."""
 
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -9,10 +10,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from keras_resnet.environment import import_keras
 from keras_resnet.errors import InputError
 
 _CLUSTER = "KERAS_DISTRIBUTION_NUM_PROCESSES"  # one of the variables of `keras.distribution.initialize`
+_MOST_JSON = 2**14  # bytes, as every process must offer an array of one shape
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ class Devices:
         from jax.experimental.multihost_utils import broadcast_one_to_all
 
         return broadcast_one_to_all(value)
+
+    def agree_on_json(self, value: Any) -> Any:
+        text = np.frombuffer(json.dumps(value).encode().ljust(_MOST_JSON), np.uint8)
+        return json.loads(np.asarray(self.agree(text), np.uint8).tobytes())
 
 
 def prefer_fast_kernels() -> None:

@@ -32,7 +32,7 @@ FITTED_STEPS = 16
 
 Size = tuple[int, int]
 # From a batch of pictures to logits, and features as pictures × rows × columns × channels.
-Teacher = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+Answering = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def resampled(features: Any, cells: tuple[int, ...]) -> Any:
@@ -71,8 +71,22 @@ class DistillationBatches:
         return stream(lambda step: self.batch(step, size), range(start, stop), THREADS)
 
 
+def hint_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their centre, and principal axes along which their mean square is 1."""
+    components = PCA(min(HINTS, *features.shape), random_state=0).fit(features)
+    return components.mean_, components.components_.T / (components.transform(features).std() or 1)
+
+
+def regression(features: np.ndarray, answers: np.ndarray) -> Head:
+    ridge = Ridge(0.1 * len(features) * features.var(0).mean() + 1e-9).fit(features, answers)
+    return [
+        ridge.coef_.reshape(answers.shape[1], -1).T.astype(np.float32),
+        np.float32(ridge.intercept_).reshape(-1),
+    ]
+
+
 def write_answers(
-    file: Path, teacher: Teacher, views: TrainingBatches, size: Size, batches: int, seconds: float
+    file: Path, teacher: Answering, views: TrainingBatches, size: Size, batches: int, seconds: float
 ) -> None:
     """The teacher's answers to so many `batches` at `size`; given finite `seconds`, to as many as fit."""
     answers = map(teacher, ordered_map(lambda step: views.batch(step, size)[0], range(MOST_BATCHES), THREADS))
@@ -83,15 +97,14 @@ def write_answers(
     count = int(np.clip(batches if affordable == math.inf else affordable, FEWEST_BATCHES, MOST_BATCHES))
 
     pooled = np.concatenate([maps.mean((1, 2)) for _, maps in sample])
-    components = PCA(min(HINTS, *pooled.shape), random_state=0).fit(pooled)
-    axes = components.components_.T / (components.transform(pooled).std() or 1)
+    centre, axes = hint_axes(pooled)
     logits, maps = sample[0]
     row = np.dtype([("logits", "f4", logits.shape), ("hints", "f2", (*maps.shape[:-1], axes.shape[1]))])
     with atomic(file) as draft, draft.open("wb") as written:
         header = {"descr": row.descr, "fortran_order": False, "shape": (count,)}
         np.lib.format.write_array_header_1_0(written, header)
         for logits, maps in track(islice(chain(sample, answers), count), "Asking", count):
-            written.write(np.array((logits, np.tensordot(maps - components.mean_, axes, 1)), row).tobytes())
+            written.write(np.array((logits, np.tensordot(maps - centre, axes, 1)), row).tobytes())
 
 
 def fit_heads(student: keras.Model, batches: DistillationBatches, size: Size) -> tuple[Head, Head]:
@@ -102,20 +115,19 @@ def fit_heads(student: keras.Model, batches: DistillationBatches, size: Size) ->
     features = np.concatenate([ops.convert_to_numpy(body(batch, training=True)) for batch in images])
     pooled = batches.hints[steps].mean((2, 3), dtype=np.float32)
     answers = np.concatenate(np.concatenate([batches.logits[steps], pooled], axis=-1))
-    ridge = Ridge(0.1 * len(features) * features.var(0).mean() + 1e-9).fit(features, answers)
     width = batches.logits.shape[-1]
-    kernels, biases = (np.split(np.float32(part), [width], -1) for part in (ridge.coef_.T, ridge.intercept_))
+    kernels, biases = (np.split(part, [width], -1) for part in regression(features, answers))
     return [kernels[0], biases[0]], [kernels[1], biases[1]]
 
 
 class _HintLoss(keras.layers.Layer):
     """Passes the pooled features on, and adds to the loss how badly their map predicts the teacher's."""
 
-    def __init__(self, start: Head, cell_variance: float) -> None:
+    def __init__(self, start: Head, cell_variance: float, weight: float) -> None:
         super().__init__(dtype="float32")
         self.kernel, self.bias = (self.add_weight(shape=part.shape, initializer="zeros") for part in start)
         self.set_weights(start)
-        self.cell_variance = cell_variance
+        self.cell_variance, self.strength = cell_variance, weight
 
     def compute_output_spec(self, pooled: Any, features: Any, hints: Any) -> Any:
         return keras.KerasTensor(pooled.shape)
@@ -125,12 +137,14 @@ class _HintLoss(keras.layers.Layer):
             ops.tensordot(resampled(features, tuple(hints.shape[1:3])), self.kernel, 1) + self.bias - hints
         )
         overall = ops.mean(ops.square(ops.mean(errors, (1, 2))))
-        self.add_loss(HINT_WEIGHT * (overall + ops.mean(ops.square(errors)) / self.cell_variance))
+        self.add_loss(self.strength * (overall + ops.mean(ops.square(errors)) / self.cell_variance))
         return pooled
 
 
-def with_hint_loss(student: keras.Model, batches: DistillationBatches, start: Head) -> keras.Model:
-    """A model that shares the student's layers, and takes `batches` in `fit`."""
-    hint = _HintLoss(start, float(batches.hints[:FITTED_STEPS].var(dtype=np.float32)) or 1)
-    head, hints = student.get_layer(HEAD), keras.Input(batches.hints.shape[2:])
+def with_hint_loss(
+    student: keras.Model, sample: np.ndarray, start: Head, weight: float = HINT_WEIGHT
+) -> keras.Model:
+    """A model that shares the student's layers, and takes pictures with hints like those of the `sample`."""
+    hint = _HintLoss(start, float(sample.var(dtype=np.float32)) or 1, weight)
+    head, hints = student.get_layer(HEAD), keras.Input(sample.shape[1:])
     return keras.Model((student.input, hints), head(hint(head.input, last_map(student), hints)))

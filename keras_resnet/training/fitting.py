@@ -12,8 +12,20 @@ from keras_resnet.training.checkpointer import Checkpointer, ProgressBar, Traini
 from keras_resnet.training.devices import Devices
 from keras_resnet.training.kernels import use_fast_kernels
 from keras_resnet.training.optimizers import compile_model
+from keras_resnet.training.optimizers.step_decay import StepDecay
 from keras_resnet.training.plan import Plan
 from keras_resnet.training.run import Run
+
+
+def prepare(model: keras.Model, plan: Plan, task: Task, devices: Devices) -> list[StepDecay]:
+    """Compile `model` for the plan, and return the callbacks of its schedule."""
+    options: dict[str, Any] = {"steps": plan.steps, "depth": plan.spec.depth, "task": task}
+    schedules = compile_model(
+        model, plan.recipe, plan.steps_per_epoch, jit_compile=devices.jit_compile, **options
+    )
+    use_fast_kernels(model)
+    model.optimizer.build(model.trainable_variables)
+    return schedules
 
 
 def fit(
@@ -35,15 +47,7 @@ def fit(
     `batches` gives the input from one step to another at a picture size. With `start_scores`, the model
     as it is given competes as epoch 0.
     """
-    options = {
-        "steps": plan.steps,
-        "depth": plan.spec.depth,
-        "jit_compile": devices.jit_compile,
-        "task": task,
-    }
-    schedules = compile_model(model, plan.recipe, plan.steps_per_epoch, **options)  # type: ignore[arg-type]
-    use_fast_kernels(model)
-    model.optimizer.build(model.trainable_variables)
+    schedules = prepare(model, plan, task, devices)
     checkpointer, progress = (
         Checkpointer(run, plan, schedules, keep, choosing, devices.writes),
         ProgressBar(plan),

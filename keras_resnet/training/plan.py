@@ -6,14 +6,16 @@ from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from keras_resnet.card import ResizeRule
 from keras_resnet.data.batches import steps_per_epoch
 from keras_resnet.data.preparation import PreparedData
+from keras_resnet.data.splits import Dataset
 from keras_resnet.errors import InputError
 from keras_resnet.models.spec import Spec
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.request import Request
 
+NEARLY_SQUARE, LONGEST = 1.4, 12  # ratios of the sides
 SMALL_PICTURES = 64  # up to this side, a network trained from scratch keeps the resolution in its stem
 
 
@@ -42,14 +44,25 @@ class Plan:
     @property
     def input_shape(self) -> tuple[int | None, ...]:
         """For the model that is trained: free where the picture size changes on the way."""
-        return (*self.rule.size, 3) if len({phase.size for phase in self.phases()}) == 1 else (None, None, 3)
+        return (*self.rule.size, 3) if len({phase.size for phase in self.phases()}) <= 1 else (None, None, 3)
+
+    def lasting(self, epochs: int, steps_per_epoch: int) -> "Plan":
+        recipe = replace(self.recipe, epochs=epochs, steps=None)
+        return replace(self, recipe=recipe, steps=epochs * steps_per_epoch, steps_per_epoch=steps_per_epoch)
+
+    def chooses_by(self, data: Dataset) -> bool:
+        """Whether `val` picks the epoch. A few pictures would pick by luck, and the last is the best bet."""
+        return len(data.splits.get("val") or ()) >= max(self.recipe.fewest_to_choose, 1)
 
     def to_settings(self) -> dict[str, Any]:
         parts = {"recipe": asdict(self.recipe), "network": self.spec.to_dict(), "resize": asdict(self.rule)}
-        return parts | {"seed": self.seed, "total_steps": self.steps}
+        return parts | {"seed": self.seed, "total_steps": self.steps, "steps_per_epoch": self.steps_per_epoch}
 
     def phases(self, first_epoch: int = 0) -> list[Phase]:
-        height, width = (round(side * self.recipe.early_scale / 32) * 32 or side for side in self.rule.size)
+        step = 32 if self.rule.size[0] == self.rule.size[1] else 8  # finer, to keep a shape
+        height, width = (
+            round(side * self.recipe.early_scale / step) * step or side for side in self.rule.size
+        )
 
         def shape(epoch: int) -> tuple[int, tuple[int, int]]:
             steps = min(self.steps_per_epoch, self.steps - epoch * self.steps_per_epoch)
@@ -60,8 +73,9 @@ class Plan:
         return [Phase(range(epochs[0], epochs[-1] + 1), *key) for key, epochs in groups]
 
 
-def make_plan(request: Request, data: PreparedData, seed: int, devices: int) -> Plan:
-    recipe, spec = request.recipe, request.spec
+def make_plan(request: Request, data: PreparedData, seed: int, devices: int, continues: bool = False) -> Plan:
+    """A model that `continues` its task goes on seeing pictures as it did."""
+    recipe, spec = request.recipe.for_task(data.dataset.task), request.spec
     if recipe.batch_per_device:
         recipe = recipe.override(batch_size=recipe.batch_size * devices)
     if recipe.batch_size % devices:
@@ -71,14 +85,29 @@ def make_plan(request: Request, data: PreparedData, seed: int, devices: int) -> 
 
     side = recipe.image_size or _side(request, data.usual_side)
     small = side <= SMALL_PICTURES
-    rule = replace(request.rule or ResizeRule(crop=1.0 if small else 0.875), size=(side, side))
-    rule = replace(rule, levels=rule.levels or data.levels)
+    aspect = recipe.aspect or (
+        1.0
+        if recipe.image_size or max(data.usual_aspect, 1 / data.usual_aspect) < NEARLY_SQUARE
+        else data.usual_aspect
+    )
+    rule = request.rule or ResizeRule(crop=1.0 if small else 0.875)
+    if continues and not request.given.keys() & {"image_size", "aspect", "whole_picture"}:
+        side, aspect = round(math.sqrt(math.prod(rule.size))), rule.size[1] / rule.size[0]
+    else:
+        whole = recipe.whole_picture
+        rule = replace(rule, size=_shaped(side, aspect), stretch=whole, crop=1.0 if whole else rule.crop)
+    rule = (
+        replace(rule, levels=rule.levels or data.levels)
+        if continues
+        else replace(rule, levels=data.levels, decoding=2)
+    )
     if small and not request.weights and "stem" not in request.given and spec.variant != "v1c":
         spec = spec.replace(stem="cifar")
     if recipe.zero_gamma and spec.residual and not request.weights:
         spec = spec.replace(zero_init_residual=True)
-    augment = ("pad_crop" if small else "resized_crop") if recipe.augment == "auto" else recipe.augment
-    recipe = replace(recipe, image_size=side, augment=augment)
+    if recipe.augment == "auto" and not recipe.whole_picture:  # otherwise the data decides
+        recipe = replace(recipe, augment="pad_crop" if small else "resized_crop")
+    recipe = replace(recipe, image_size=side, aspect=round(aspect, 3))
     if recipe.early_share and recipe.early_scale < 1 and recipe.pixel_mean:
         raise InputError("pixel_mean needs one picture size throughout; set early_share=0")
 
@@ -94,7 +123,12 @@ def stored_plan(settings: Mapping[str, Any], request: Request, data: PreparedDat
         side = settings["recipe"]["image_size"]
         rule = request.rule or ResizeRule(crop=1.0 if side <= SMALL_PICTURES else 0.875)
         rule = replace(rule, size=(side, side), decoding=1)
-    return _timed(recipe, Spec.from_dict(settings["network"]), request.weights, rule, settings["seed"], data)
+    plan = _timed(recipe, Spec.from_dict(settings["network"]), request.weights, rule, settings["seed"], data)
+    return replace(
+        plan,
+        steps=settings["total_steps"],
+        steps_per_epoch=settings.get("steps_per_epoch", plan.steps_per_epoch),
+    )
 
 
 def _timed(
@@ -107,10 +141,21 @@ def _timed(
     )
 
 
+def _shaped(side: int, aspect: float) -> tuple[int, int]:
+    """About as many pixels as a square of this side has, in lengths that the strides divide."""
+    if aspect == 1:
+        return side, side
+    aspect, step = min(max(aspect, 1 / LONGEST), LONGEST), 32 if side > 2 * SMALL_PICTURES else 8
+    height, width = (max(round(side * aspect**power / step), 1) * step for power in (-0.5, 0.5))
+    return height, width
+
+
 def _side(request: Request, usual_side: int) -> int:
     if request.weights and request.spec.stem != "cifar":
         # Pretrained features want large pictures, but enlarging one more than fourfold adds only time.
-        return min((request.rule or ResizeRule()).size[0], max(96, usual_side // 8 * 32))
+        return min(
+            round(math.sqrt(math.prod((request.rule or ResizeRule()).size))), max(96, usual_side // 8 * 32)
+        )
     if request.rule:
         return request.rule.size[0]
     return usual_side if usual_side <= SMALL_PICTURES else request.spec.default_size

@@ -2,20 +2,21 @@
 
 import math
 import warnings
+from collections.abc import Callable, Iterable
 
 import keras
 import numpy as np
 
-from keras_resnet.card import ResizeRule
 from keras_resnet.data.batches import balancing_weights
 from keras_resnet.data.images import load_batches
 from keras_resnet.data.splits import Split
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import track
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks.base import Head
 from keras_resnet.training.kernels import use_fast_kernels
 
-_BATCH = 16
+BATCH = 16
 
 
 def pooled_body(model: keras.Model) -> keras.Model:
@@ -25,15 +26,14 @@ def pooled_body(model: keras.Model) -> keras.Model:
     return body
 
 
+def in_batches(function: Callable[[np.ndarray], np.ndarray], batches: Iterable[np.ndarray]) -> np.ndarray:
+    """A short batch is filled up, as one shape means one compilation."""
+    return np.concatenate([function(np.resize(one, (BATCH, *one.shape[1:])))[: len(one)] for one in batches])
+
+
 def pooled_features(model: keras.Model, split: Split, rule: ResizeRule) -> np.ndarray:
-    body = pooled_body(model)
-    features = np.empty((len(split), body.output.shape[-1]), np.float32)
-    batches = track(load_batches(split.sources, rule, _BATCH), "Features", math.ceil(len(split) / _BATCH))
-    for number, batch in enumerate(batches):
-        # One batch shape means one compilation.
-        full = np.resize(batch, (_BATCH, *batch.shape[1:]))
-        features[number * _BATCH : (number + 1) * _BATCH] = body.predict_on_batch(full)[: len(batch)]
-    return features
+    batches = track(load_batches(split.sources, rule, BATCH), "Features", math.ceil(len(split) / BATCH))
+    return in_batches(pooled_body(model).predict_on_batch, batches)
 
 
 def fit_head(features: np.ndarray, pictures: Split, balance: float, inverse_penalty: float) -> Head:

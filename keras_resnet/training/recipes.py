@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, get_args
 
 from keras_resnet.data.augment import AUGMENTATIONS
 from keras_resnet.errors import InputError, check_choice, check_number
+from keras_resnet.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Recipe:
     # Length
     epochs: int | None = None
     steps: int | None = None
+    minutes: float | None = None
     min_epoch_steps: int = 0
     batch_size: int = 128
     batch_per_device: bool = False
@@ -40,13 +42,19 @@ class Recipe:
     slow_start_depth: int | None = None
     # Pictures
     image_size: int | None = None
+    aspect: float | None = 1.0
+    whole_picture: bool = False
     early_scale: float = 1.0
     early_share: float = 0.0
     augment: str = "auto"
-    flip: bool = True
+    flip: bool | None = True  # this and the next two are found from the data where they are None
+    turns: int | None = 1
+    lighting: float | None = 0.0
     mixup: float = 0.0
-    balance: float = 0.0
-    val_share: float = 0.0
+    balance: float | None = 0.0
+    val_share: float | None = 0.0
+    fewest_test: int = 0
+    fewest_to_choose: int = 0
     test_crops: int = 1
     cache_mb: int = 512
     # Network
@@ -56,6 +64,7 @@ class Recipe:
     trained_stages: int | None = None
     norm: str = "batch"
     precision: str = "auto"
+    teacher: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.decay_at, tuple):
@@ -65,19 +74,37 @@ class Recipe:
             value = getattr(self, field.name)
             if field.name in _CHOICES:
                 check_choice(field.name, value, _CHOICES[field.name])
-            elif field.type is bool:
+            elif value is None and type(None) in get_args(field.type):
+                continue
+            elif field.type in (bool, bool | None):
                 check_choice(field.name, value, (True, False))
-            elif field.type is not str and not (value is None and field.default is None):
+            elif field.type not in (str, str | None):
                 _check_number(field.name, value, whole=field.type in (int, int | None))
         if (self.epochs is None) == (self.steps is None):
             raise InputError("give the run's length as epochs or as steps, one of the two")
+        if self.epochs == 0 and self.minutes:
+            raise InputError("a head that is fitted in one pass takes no minutes; use finetune")
         if self.epochs == 0 and not self.probe_first:
             raise InputError("epochs=0 would train nothing; give 1 or more")
 
     @property
+    def leaves_open(self) -> bool:
+        """Whether the pictures have yet to decide something."""
+        return None in (self.flip, self.turns, self.lighting) or "auto" in (self.augment, self.teacher)
+
+    @property
     def batching(self) -> dict[str, Any]:
-        """The fields that `TrainingBatches` takes."""
-        return {name: getattr(self, name) for name in ("batch_size", "augment", "flip", "mixup", "balance")}
+        """The fields that `TrainingBatches` takes. What is still open is left off."""
+        varied = {"flip": bool(self.flip), "turns": self.turns or 1, "lighting": self.lighting or 0.0}
+        drawn = {"batch_size": self.batch_size, "mixup": self.mixup, "balance": self.balance or 0.0}
+        return varied | drawn | {"augment": "whole" if self.augment == "auto" else self.augment}
+
+    def for_task(self, task: Task) -> "Recipe":
+        """With the task's own values where the recipe leaves them open."""
+        balance, val_share = (
+            getattr(task if getattr(self, name) is None else self, name) for name in ("balance", "val_share")
+        )
+        return replace(self, balance=balance, val_share=val_share)
 
     def override(self, **changes: Any) -> "Recipe":
         """A new length replaces the old one, and a new batch size scales the rate and the steps with it."""
@@ -102,17 +129,19 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "optimizer": ("sgd", "adamw", "muon"),
     "schedule": ("step", "plateau", "cosine"),
     "augment": ("auto", *AUGMENTATIONS),
+    "turns": (None, 1, 2, 4),
     "test_crops": (1, 10),
     "norm": ("batch", "frozen", "sync", "group"),
     "precision": ("auto", "float32", "mixed_bfloat16", "mixed_float16"),
 }
 _POSITIVE = {"steps", "batch_size", "learning_rate", "early_scale", "decay_factor", "patience"}
+_POSITIVE |= {"aspect", "minutes"}
 _UNDER_ONE = {
     "label_smoothing",
     "momentum",
 }  # at 1 the labels, or every gradient but the first, count for nothing
 SMALLEST_SIDE = 4
-_UNBOUNDED = {"learning_rate", "weight_decay", "mixup"}
+_UNBOUNDED = {"learning_rate", "weight_decay", "mixup", "aspect", "minutes"}
 
 
 def _check_number(name: str, value: Any, whole: bool) -> None:
@@ -125,32 +154,40 @@ def _check_number(name: str, value: Any, whole: bool) -> None:
 _FINETUNE = Recipe(
     "finetune",
     pretrained=True,
-    epochs=6,
-    min_epoch_steps=10,
-    batch_size=32,
+    epochs=10,
+    min_epoch_steps=16,
+    batch_size=16,
     batch_per_device=True,
-    optimizer="adamw",
-    learning_rate=0.014,
+    optimizer="muon",
+    learning_rate=0.015,
     relative_rate=True,
-    weight_decay=0.01,
+    weight_decay=0.0,
     decay_norms_and_biases=False,
     label_smoothing=0.1,
     schedule="cosine",
     warmup=0.1,
+    aspect=None,
+    whole_picture=True,
     early_scale=0.72,
-    early_share=0.67,
-    augment="gentle_crop",
-    balance=1.0,
-    val_share=0.1,
+    early_share=0.7,
+    flip=None,
+    turns=None,
+    lighting=None,
+    balance=None,
+    val_share=None,
+    fewest_test=24,
+    fewest_to_choose=200,
     probe_first=True,
-    trained_stages=2,
+    trained_stages=4,
+    norm="frozen",
+    teacher="auto",
 )
 
 RECIPES = {
     recipe.name: recipe
     for recipe in (
         _FINETUNE,
-        _FINETUNE.override(name="probe", epochs=0, trained_stages=0, val_share=0.0),
+        _FINETUNE.override(name="probe", epochs=0, trained_stages=0, balance=1.0, teacher=None),
         Recipe(
             "cifar",
             model="resnet20",

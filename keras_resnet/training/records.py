@@ -13,7 +13,6 @@ from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.evaluation import AllTrainedOn, score_pictures
 from keras_resnet.inference.runtimes import KerasRuntime
 from keras_resnet.inference.sources import RUN_MODEL
-from keras_resnet.tasks import Task
 from keras_resnet.training.run import History, Run
 
 
@@ -46,7 +45,7 @@ def write_ending(
 
     use_fast_kernels(model)
     runtime, val = KerasRuntime(model, card), data.splits.get("val")
-    if val and type(card.task).tuned_on is not Task.tuned_on:
+    if val and card.task.val_share:
         outputs = Classifier(runtime).probabilities(iter(val.sources))
         card = runtime.card = replace(card, task=card.task.tuned_on(val.labels, outputs))
         save_model(model, run.path / RUN_MODEL, card)
@@ -59,7 +58,7 @@ def write_ending(
         result = {card.task.metric.key: None, "images": 0, "split": "train", "crops": crops}
     record["result"] = result | {
         "epoch": epoch,
-        "split_chose_the_epoch": result["split"] == "val" and len(history) > 1,
+        "split_chose_the_epoch": bool(result.get("scored", {}).get("chose")),
     }
     report = run.path / "report.html"
     write_report(

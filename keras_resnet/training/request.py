@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from keras_resnet.card import Card, ResizeRule, stored_card
+from keras_resnet.card import Card, stored_card
 from keras_resnet.data.fingerprints import digest
 from keras_resnet.environment import import_keras
 from keras_resnet.errors import InputError, check_number
 from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD, locate, reading
 from keras_resnet.models.family import name_of
 from keras_resnet.models.spec import Spec
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.training.recipes import RECIPES, Recipe, get_recipe
 from keras_resnet.training.run import Run
 from keras_resnet.weights.catalog import find_checkpoint, is_path, no_checkpoint, parse_name
+from keras_resnet.weights.checkpoints import DINOV2
 
 _SCALING = ("mean", "std")
 _NETWORK = {field.name for field in fields(Spec)}
@@ -44,6 +46,11 @@ class Request:
     @property
     def scaling(self) -> dict[str, Any]:
         return {name: self.given[name] for name in _SCALING if name in self.given}
+
+    @property
+    def teacher_model(self) -> str | None:
+        """The teacher, if it is a MODEL."""
+        return None if self.recipe.teacher in ("auto", DINOV2.name) else self.recipe.teacher
 
     def to_settings(self) -> dict[str, Any]:
         """What a run must remember, to tell the same command from another."""
@@ -76,6 +83,19 @@ def check_seed(seed: Any) -> None:
     check_number("seed", seed, 0, 2**31 - 1, whole=True)
 
 
+def teacher_field(teacher: Any, unlabelled: Any) -> dict[str, str | None]:
+    """The recipe's field, where these arguments of `train` set it."""
+    if not isinstance(teacher, str | os.PathLike | None):
+        raise InputError(f"teacher must be {DINOV2.name}, a catalog name, a run folder or a model's file")
+    if teacher == "default":
+        return {"teacher": "auto"} if unlabelled else {}
+    if teacher is not None and str(teacher).lower() != "none":
+        return {"teacher": os.fspath(teacher)}
+    if unlabelled:
+        raise InputError("unlabelled pictures need a teacher to label them; name one, or leave teacher out")
+    return {"teacher": None}
+
+
 def read_request(
     model: Any, weights: Any, recipe: str | Recipe | None, overrides: Mapping[str, Any]
 ) -> Request:
@@ -99,6 +119,12 @@ def read_request(
     chosen = asked.override(**changes | {"model": name_of(spec) or f"custom_resnet{spec.depth}"})
     if weights is None and (chosen.probe_first or chosen.trained_stages is not None):
         raise InputError(f"the recipe {chosen.name} needs pretrained weights; from scratch, use tricks")
+    if "minutes" in changes and changes.keys() & {"epochs", "steps"}:
+        raise InputError("minutes sets the run's length; leave out epochs and steps")
+    if chosen.epochs == 0 and changes.get("teacher"):
+        raise InputError(
+            "a head that is fitted in one pass takes no teacher or unlabelled pictures; use finetune"
+        )
     if chosen.pixel_mean and "mean" in overrides:
         raise InputError("pixel_mean works out a mean of its own; set pixel_mean=false to give one")
     usual = asdict(RECIPES.get(asked.name, Recipe(asked.name, epochs=1)))

@@ -1,6 +1,7 @@
 """`train`: from pictures to a finished run folder."""
 
 import textwrap
+import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
@@ -9,12 +10,15 @@ from typing import Any
 
 from keras_resnet.card import Card
 from keras_resnet.data.datasets import Data
-from keras_resnet.data.preparation import PreparedData, prepare_data
+from keras_resnet.data.fingerprints import extended
+from keras_resnet.data.preparation import PreparedData, find_unlabelled, prepare_data
 from keras_resnet.errors import InputError
 from keras_resnet.files import StrPath
+from keras_resnet.inference.classifier import Classifier
 from keras_resnet.lineage import Lineage
 from keras_resnet.models.spec import Spec
 from keras_resnet.progress import say
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks import Task
 from keras_resnet.text import some
 from keras_resnet.training import continuing
@@ -22,8 +26,10 @@ from keras_resnet.training.devices import Devices, find_devices, prefer_fast_ker
 from keras_resnet.training.plan import Plan, make_plan, stored_plan
 from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.records import data_record, write_beginning, write_ending
-from keras_resnet.training.request import check_seed, read_request
+from keras_resnet.training.request import check_seed, read_request, teacher_field
 from keras_resnet.training.run import Run
+
+_UNLABELLED = "the unlabelled folder"
 
 
 def train(
@@ -37,6 +43,8 @@ def train(
     task: str | Task | None = None,
     target: str | Sequence[str] = (),
     images: StrPath | None = None,
+    teacher: StrPath | None = "default",
+    unlabelled: StrPath | None = None,
     tensorboard: bool = False,
     **overrides: Any,
 ) -> Run:
@@ -51,13 +59,17 @@ def train(
         task: "single", "multilabel" or "regression", where the targets do not say.
         target: A table's target columns. By default all that are not ids.
         images: The folder of a table's pictures. By default the table's own.
+        teacher: "dinov2-small", any MODEL, or None. By default, fine-tuning uses DINOv2 where it helps.
+        unlabelled: A folder of more pictures, which the teacher labels.
         tensorboard: Also write TensorBoard's logs into the run folder.
-        **overrides: `mean`, `std`, or any field of the recipe or of the network's `Spec`, such as `epochs`.
+        **overrides: `mean`, `std`, or any field of the recipe or of the network's `Spec`, such as `epochs`
+            or `minutes`.
     """
+    began = time.monotonic()
     check_seed(seed)
     run = Run(Path(out))
     run.check_usable()
-    request = read_request(model, weights, recipe, overrides)
+    request = read_request(model, weights, recipe, overrides | teacher_field(teacher, unlabelled))
     if stored := run.stored_settings("train"):
         then, now = request.beside(stored)
         run.check_same(then | {"seed": stored["seed"]}, now | {"seed": seed})
@@ -67,14 +79,28 @@ def train(
     dataset, continues = continuing.open_for(base, data, task=task, target=target, images=images)
     if not dataset.task.trainable:
         raise InputError(f"train makes no {dataset.task.name} model; choose single, multilabel or regression")
-    val_share = stored["recipe"]["val_share"] if stored else request.recipe.val_share
-    found = prepare_data(
-        dataset, val_share, seed, base if continues or not base else replace(base, labels=())
+    splitting = (Recipe(**stored["recipe"]) if stored else request.recipe).for_task(dataset.task)
+    known = base if continues or not base else replace(base, labels=())
+    trained_teacher = Classifier(request.teacher_model) if request.teacher_model else None
+    if trained_teacher:
+        known = _knowing_too(known, trained_teacher.card)
+    # Version 1 kept only exact copies together, and its runs need their split again.
+    by_looks = not stored or "given" in stored
+    found = prepare_data(dataset, splitting.val_share or 0, seed, known, splitting.fewest_test, by_looks)
+    lineage, extra, settings = (
+        found.lineage(known.lineage if known else Lineage()),
+        None,
+        request.to_settings(),
     )
+    if unlabelled:
+        extra, prints = find_unlabelled(unlabelled, found, Card((), ResizeRule(), lineage=lineage), seed)
+        lineage = extended(lineage, {"train": extra}, {"train": prints})
+        settings[_UNLABELLED] = prints.digest
     devices = find_devices()
     with run.locked() if devices.writes else nullcontext():
         if stored := run.stored_settings("train"):
             run.check_same({"task": run.task.name}, {"task": dataset.task.name})
+            run.check_same(stored, {_UNLABELLED: settings.get(_UNLABELLED)})
             run.check_same_data(found.fingerprint)
             if run.finished:
                 say(f"{run} is already finished.")
@@ -82,9 +108,13 @@ def train(
             plan = stored_plan(stored, request, found)
         else:
             plan = make_plan(
-                continuing.careful(request, found) if continues else request, found, seed, devices.count
+                continuing.careful(request, found) if continues else request,
+                found,
+                seed,
+                devices.count,
+                continues,
             )
-        _announce(plan, found, devices)
+        _announce_data(found, plan, devices)
 
         from keras_resnet.training.trainer import Trainer
 
@@ -93,13 +123,14 @@ def train(
             base.task if base and continues and base.labels == dataset.classes else fitted
         )
         card = Card(dataset.classes, plan.rule, task=dataset.task, columns=dataset.columns)
-        card = replace(
-            card,
-            lineage=found.lineage(base.lineage if base else Lineage()),
-            ids=base.ids if base and continues else (),
-        )
+        card = replace(card, lineage=lineage, ids=base.ids if base and continues else ())
         trainer = Trainer(run, plan, dataset, card, devices, tensorboard, request.scaling, continues)
-        record = {"settings": plan.to_settings() | request.to_settings(), "data": data_record(found, data)}
+        trainer.settle(trained_teacher, extra)
+        if not stored:
+            trainer.set_length(plan.recipe.minutes and began + 60 * plan.recipe.minutes)
+        plan = trainer.plan
+        _announce(plan, devices)
+        record = {"settings": plan.to_settings() | settings, "data": data_record(found, data)}
         if devices.writes:
             write_beginning(run, record, card, dataset)
         state = trainer.fit()
@@ -109,12 +140,28 @@ def train(
     return run
 
 
-def _announce(plan: Plan, found: PreparedData, devices: Devices) -> None:
+def _knowing_too(card: Card | None, teacher: Card) -> Card:
+    """A picture that the teacher has trained on is no test of its student."""
+    card = card or Card((), teacher.resize)
+    return replace(card, lineage=card.lineage + teacher.lineage, held_out=card.held_out + teacher.held_out)
+
+
+def _announce_data(found: PreparedData, plan: Plan, devices: Devices) -> None:
     if not devices.writes:
         return
     dataset = found.dataset
     say(f"{len(dataset.classes)} {dataset.task.names_title}: {some(dataset.classes, 30)}.")
     say(f"Pictures: {', '.join(f'{len(split)} {name}' for name, split in dataset.splits.items())}.")
+    seen = "Each is stretched whole" if plan.rule.stretch else "The centre of each is scaled"
+    say(
+        f"{seen} to {plan.rule.size[1]} × {plan.rule.size[0]}; "
+        f"their usual width is {found.usual_aspect:.2g} times their height."
+    )
+
+
+def _announce(plan: Plan, devices: Devices) -> None:
+    if not devices.writes:
+        return
     start = f"weights {plan.weights}" if plan.weights else "scratch"
     work = f"{plan.steps} steps" if plan.steps else "one pass to fit the head,"
     say(f"{plan.recipe.model} from {start}: {work} on {devices.count} {devices.kind.upper()}.")

@@ -1,5 +1,8 @@
 """From a plan to trained weights: the network, its fitted head and its batches."""
 
+import time
+from dataclasses import asdict, replace
+from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,19 +15,30 @@ from keras_resnet.data.batches import PictureCache, TrainingBatches, ValidationB
 from keras_resnet.data.images import load_batches
 from keras_resnet.data.splits import Dataset, Split
 from keras_resnet.errors import InputError
+from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.saving import save_model
 from keras_resnet.inference.sources import RUN_MODEL
 from keras_resnet.models.backbone import freeze
 from keras_resnet.models.layers import HEAD
+from keras_resnet.progress import say
+from keras_resnet.training import budget, teachers
 from keras_resnet.training.checkpointer import TrainingState, Weights, history_row
 from keras_resnet.training.devices import Devices
-from keras_resnet.training.fitting import fit
+from keras_resnet.training.distillation import regression, with_hint_loss
+from keras_resnet.training.fitting import fit, prepare
 from keras_resnet.training.plan import Plan
 from keras_resnet.training.probe import fit_head, pooled_features
+from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.run import Run
+from keras_resnet.training.symmetries import with_augmentation
+from keras_resnet.training.trials import Trials
+from keras_resnet.weights.checkpoints import DINOV2
 
 SILENCED = -1e4  # the bias, in training, of a label that the data lacks, so that nothing pushes it down
 PROBE_PICTURES = 2000  # enough for a head that only has to start fine-tuning off
+HINT_PICTURES = 320  # and for the head that predicts a teacher's features
+HINT_WEIGHT = 1.5  # one view of each picture says less than the many crops that `compress` asks about
+WATCHED_PICTURES = 128  # for the curves, where they choose nothing
 
 
 class Trainer:
@@ -43,7 +57,9 @@ class Trainer:
     ) -> None:
         """`scaling` is the user's mean and std. A model that `continues` keeps its head."""
         self.run, self.plan, self.data, self.card, self.devices = run, plan, data, card, devices
-        self.recipe, self._continues = plan.recipe, continues
+        self._continues = continues
+        self._teacher: teachers.Teacher = teachers.Dinov2(plan.rule)
+        self._unlabelled: Split | None = None
         recipe = plan.recipe
         self.loggers = [_tensorboard(run)] if tensorboard and devices.writes else []
         keras.utils.set_random_seed(plan.seed)
@@ -69,7 +85,18 @@ class Trainer:
         else:
             self._start = head.get_weights()
         head.set_weights([self._start[0], np.where(self._absent, SILENCED, self._start[1])])
+        weights = devices.agree(self.product.get_weights())
+        with devices.scope():
+            precision = devices.precision if recipe.precision == "auto" else recipe.precision
+            self.model = self._build(
+                input_shape=plan.input_shape, norm=recipe.norm, classifier_activation=None, dtype=precision
+            )
+            self.model.set_weights(weights)
         self.is_best = False  # whether `product` holds the weights of the run's model file
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.plan.recipe
 
     def _build(self, **options: Any) -> keras.Model:
         classes = len(self.card.labels)
@@ -77,39 +104,86 @@ class Trainer:
 
     def keep(self, weights: Weights) -> None:
         head = [np.where(self._absent, *pair) for pair in zip(self._start, weights[-2:], strict=True)]
-        self.product.set_weights([*weights[:-2], *self.card.task.to_model(head)])
+        body = weights[: len(self.product.weights) - 2]  # without the head that predicts hints
+        self.product.set_weights([*body, *self.card.task.to_model(head)])
         save_model(self.product, self.run.path / RUN_MODEL, self.card)
         self.is_best = True
 
+    def settle(self, teacher: Classifier | None, unlabelled: Split | None) -> None:
+        """Decide what the plan leaves to the pictures themselves. A stored plan leaves nothing."""
+        self._teacher = teachers.TrainedModel(teacher) if teacher else self._teacher
+        if self.plan.steps and self.recipe.leaves_open:
+            first, seed = replace(self.plan.rule, size=self.plan.phases()[0].size), self.plan.seed
+            with self.devices.scope():
+                trials = Trials(self.model, self.data.train, len(self.card.labels), first, seed)
+                found = with_augmentation(self.recipe, trials, first, seed)
+            if found.teacher == "auto":
+                helps = teachers.helps(self._teacher, trials, unlabelled is not None)
+                found = replace(found, teacher=DINOV2.name if helps else None)
+            self.plan = replace(self.plan, recipe=Recipe(**self.devices.agree_on_json(asdict(found))))
+        if unlabelled and not self.recipe.teacher:
+            say("The unlabelled pictures are left out. To use them, make this run the --teacher of another.")
+        self._unlabelled = unlabelled if self.recipe.teacher else None
+
+    def set_length(self, deadline: float | None) -> None:
+        """Make an epoch cover the unlabelled pictures too, and a run with a `deadline` end by then."""
+        plan = self.plan
+        if plan.steps and self._unlabelled and plan.recipe.epochs:
+            self.plan = plan.lasting(plan.epochs, max(self._training.steps_per_epoch, plan.steps_per_epoch))
+        if deadline is None:
+            return
+        with self.devices.scope():
+            model = self._student
+            weights = model.get_weights()
+            prepare(model, self.plan, self.card.task, self.devices)
+            timings = budget.pace(model, self._training.stream, self.plan)
+            model.set_weights(weights)
+        left, starting, step = self.devices.agree_on_json([deadline - time.monotonic(), *timings])
+        counts = len(self._watched or ()), len(self.data.held_out or self.data.train)
+        self.plan = budget.within(self.plan, left, starting, step, *counts)
+        say(f"A step takes {step:.2g} s, and {max(left, 0):.0f} s are left.")
+
     def fit(self) -> TrainingState:
-        plan, recipe, devices = self.plan, self.recipe, self.devices
+        plan, devices = self.plan, self.devices
         resuming = self.run.checkpoint.exists()
         if devices.agree(resuming) != resuming:
             raise InputError(f"{self.run} is not the same folder on every machine; put it on a shared disk")
-        weights = devices.agree(self.product.get_weights())
         with devices.scope():
-            precision = devices.precision if recipe.precision == "auto" else recipe.precision
-            model = self._build(
-                input_shape=plan.input_shape, norm=recipe.norm, classifier_activation=None, dtype=precision
-            )
-            model.set_weights(weights)
             if not plan.steps:
-                return self._probe_only(model)
-            probed: dict[str, float] | None = {} if self._continues else None
-            if recipe.probe_first and not resuming:
-                pictures = self.data.train.sample(PROBE_PICTURES, plan.seed, evenly=True)
-                # A head that is sure of itself leaves the body nothing to learn, so it is held back.
-                probed = self._probe(model, pictures, 200 * len(self.card.labels) / len(pictures))
-            if recipe.trained_stages is not None and recipe.trained_stages <= len(plan.spec.blocks):
-                freeze(model, len(plan.spec.blocks) - recipe.trained_stages)
-            training, validation = self._batches()
-            options: dict[str, Any] = {"keep": self.keep, "loggers": self.loggers, "start_scores": probed}
-            options |= {"validation": validation, "choosing": "val" in self.data.splits}
-            return fit(model, training.stream, plan, self.card.task, self.run, devices, **options)
+                return self._probe_only(self.model)
+            model = self._student
+            options: dict[str, Any] = {
+                "keep": self.keep,
+                "loggers": self.loggers,
+                "start_scores": self._probed,
+            }
+            options |= {"validation": self._validation(), "choosing": plan.chooses_by(self.data)}
+            return fit(model, self._training.stream, plan, self.card.task, self.run, devices, **options)
+
+    @cached_property
+    def _student(self) -> keras.Model:
+        """The model that `fit` takes: with a fitted head, its stages frozen, and an input for any hints."""
+        plan, recipe, model, resuming = self.plan, self.recipe, self.model, self.run.checkpoint.exists()
+        self._probed: dict[str, float] | None = {} if self._continues else None
+        if recipe.probe_first and not resuming:
+            pictures = self.data.train.sample(PROBE_PICTURES, plan.seed, evenly=True)
+            # A head that is sure of itself leaves the body nothing to learn, so it is held back.
+            self._probed = self._probe(model, pictures, 100 * len(self.card.labels) / len(pictures))
+        if recipe.trained_stages is not None and recipe.trained_stages <= len(plan.spec.blocks):
+            freeze(model, len(plan.spec.blocks) - recipe.trained_stages)
+        if not isinstance(batches := self._training, teachers.TaughtBatches):
+            return model
+        rows = np.random.default_rng(plan.seed).permutation(len(batches.split))[:HINT_PICTURES]
+        hints, rule = batches.answers[rows, batches.classes :], replace(plan.rule, size=plan.phases()[0].size)
+        start = regression(pooled_features(model, batches.split.take(rows), rule), hints)
+        return with_hint_loss(model, hints[:, None, None], self.devices.agree(start), HINT_WEIGHT)
 
     def _probe(self, model: keras.Model, pictures: Split, inverse_penalty: float) -> dict[str, float]:
-        features, task = pooled_features(model, pictures, self.plan.rule), self.card.task
-        kernel, bias = self.devices.agree(fit_head(features, pictures, self.recipe.balance, inverse_penalty))
+        rule = replace(self.plan.rule, size=self.plan.phases()[0].size) if self.plan.steps else self.plan.rule
+        features, task = pooled_features(model, pictures, rule), self.card.task
+        kernel, bias = self.devices.agree(
+            fit_head(features, pictures, self.recipe.balance or 0, inverse_penalty)
+        )
         model.get_layer(HEAD).set_weights([kernel, bias])
         _, metrics = task.loss(from_logits=True, smoothing=0)
         targets = task.targets(pictures.labels, len(bias))
@@ -122,20 +196,41 @@ class Trainer:
             self.keep(model.get_weights())
         return TrainingState(best_epoch=0, history=history)
 
-    def _batches(self) -> tuple[TrainingBatches, ValidationBatches | None]:
-        recipe, devices, splits = self.recipe, self.devices, self.data.splits
-        common: dict[str, Any] = {"classes": len(self.card.labels), "rule": self.plan.rule}
-        common |= {
-            "cache": PictureCache(recipe.cache_mb),
-            "process": devices.process,
-            "processes": devices.processes,
-        }
-        training = TrainingBatches(self.data.train, seed=self.plan.seed, **recipe.batching, **common)
-        if not (watched := splits.get("val") or splits.get("test")):
-            return training, None
+    @cached_property
+    def _common(self) -> dict[str, Any]:
+        shares = {"process": self.devices.process, "processes": self.devices.processes}
+        cache = PictureCache(self.recipe.cache_mb)
+        return shares | {"classes": len(self.card.labels), "rule": self.plan.rule, "cache": cache}
+
+    @cached_property
+    def _training(self) -> TrainingBatches:
+        train = self.data.train
+        options: dict[str, Any] = self.recipe.batching | self._common | {"seed": self.plan.seed}
+        if not self.recipe.teacher:
+            return TrainingBatches(train, **options)
+        pictures, answers = teachers.taught(
+            self._teacher, train, self._unlabelled, self.card, options["balance"]
+        )
+        return teachers.TaughtBatches(pictures, answers=self.devices.agree(answers), **options)
+
+    @property
+    def _watched(self) -> Split | None:
+        watched = self.data.splits.get("val") or self.data.splits.get("test")
+        only_shown = self.recipe.fewest_to_choose and not self.plan.chooses_by(self.data)
+        return watched.sample(WATCHED_PICTURES, self.plan.seed) if watched and only_shown else watched
+
+    def _validation(self) -> ValidationBatches | None:
+        if not self._watched:
+            return None
         # Scoring keeps no activations, and a GPU is quicker with fewer, larger batches.
-        scored = recipe.batch_size * (1 if devices.kind == "cpu" else 4)
-        return training, ValidationBatches(watched, batch_size=scored, **common)
+        options: dict[str, Any] = self._common | {
+            "batch_size": self.recipe.batch_size * (1 if self.devices.kind == "cpu" else 4)
+        }
+        if isinstance(batches := self._training, teachers.TaughtBatches):
+            return teachers.UnhintedBatches(
+                self._watched, hints=batches.answers.shape[1] - batches.classes, **options
+            )
+        return ValidationBatches(self._watched, **options)
 
 
 def _mean_picture(pictures: Split, card: Card) -> np.ndarray:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from keras_resnet.card import Card, ResizeRule
+from keras_resnet.card import Card
 from keras_resnet.models.layers import HEAD, Stored
 from keras_resnet.models.scaling import Scaling
+from keras_resnet.resize_rule import ResizeRule
 
 FIRST_CONV, FIRST_NORM = "stem_conv1", "stem_norm1"
 

@@ -13,10 +13,11 @@ from weakref import WeakKeyDictionary
 
 import keras
 
-from keras_resnet.card import Card, ResizeRule
+from keras_resnet.card import Card
 from keras_resnet.models.backbone import bodies
 from keras_resnet.models.layers import HEAD
 from keras_resnet.models.stamp import Stamp
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.weights.bundle import FIRST_CONV
 from keras_resnet.weights.imagenet import imagenet_card
 

@@ -1,8 +1,22 @@
 """One record per checkpoint. An architecture's first record is its default."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from keras_resnet.card import ResizeRule
+from keras_resnet.resize_rule import ResizeRule
+
+
+class Download(NamedTuple):
+    """A safetensors file on Hugging Face."""
+
+    name: str
+    repository: str
+    revision: str | None
+    sha256: str | None
+
+    @property
+    def url(self) -> str:
+        return f"https://huggingface.co/{self.repository}/resolve/{self.revision or 'main'}/{FILE}"
 
 
 @dataclass(frozen=True)
@@ -24,15 +38,17 @@ class Checkpoint:
         return self.name.partition(".")[2]
 
     @property
-    def repository(self) -> str:
-        return f"timm/{self.name}"
-
-    @property
-    def url(self) -> str:
-        return f"https://huggingface.co/{self.repository}/resolve/{self.revision or 'main'}/{FILE}"
+    def download(self) -> Download:
+        return Download(self.name, f"timm/{self.name}", self.revision, self.sha256)
 
 
 FILE = "model.safetensors"
+DINOV2 = Download(
+    "dinov2-small",
+    "facebook/dinov2-small",
+    "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+)
 _BSD = "BSD-3-Clause"
 
 

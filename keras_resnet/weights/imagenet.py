@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_resnet.card import Card, ResizeRule
+from keras_resnet.card import Card
 from keras_resnet.errors import InputError, positive
+from keras_resnet.resize_rule import ResizeRule
 
 
 @cache

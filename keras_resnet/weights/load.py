@@ -20,7 +20,7 @@ from keras_resnet.weights.state_dict import read_state_dict
 
 
 def read_checkpoint(checkpoint: Checkpoint, spec: Spec) -> Bundle:
-    bundle = read_file(fetch(checkpoint), spec)
+    bundle = read_file(fetch(checkpoint.download), spec)
     return replace(bundle, scaling=CENTRED if checkpoint.centred else IMAGENET, resize=checkpoint.resize)
 
 

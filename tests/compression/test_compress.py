@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import asdict, replace
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -10,14 +10,14 @@ import pytest
 
 import keras_resnet
 from keras_resnet import InputError, ResizeRule, Run, Spec, TargetMissed
-from keras_resnet.compression import int8_files, search
+from keras_resnet.compression import candidates, int8_files, search
 from keras_resnet.compression.goal import Goal, Measures
 from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.network import Network
-from keras_resnet.compression.pictures import find_unlabelled, train_val_test
+from keras_resnet.compression.pictures import train_val_test
 from keras_resnet.compression.students import Parent, Student
 from keras_resnet.compression.teaching import Distiller
-from keras_resnet.data.preparation import prepare_data
+from keras_resnet.data.preparation import find_unlabelled, prepare_data
 from keras_resnet.lineage import Lineage
 from keras_resnet.models.family import FAMILY
 from keras_resnet.tasks import SingleLabel
@@ -44,7 +44,7 @@ def original(photos, tmp_path_factory):
 def quick(monkeypatch, measure_by_size):
     """One short candidate, and no clock."""
     monkeypatch.setattr(Int8Files, "measure", measure_by_size)
-    monkeypatch.setattr(search, "CANDIDATES", 1)
+    monkeypatch.setattr(candidates, "CANDIDATES", 1)
     monkeypatch.setattr(Distiller, "steps", search.TRIAL_STEPS)
 
 
@@ -131,22 +131,16 @@ def test_a_model_that_meets_the_target_is_kept_as_it_is(original, photos, make_p
 
 @pytest.mark.parametrize(("limit", "found"), [(5, 4.76), (7, 6.73), (100, 32), (1.1, 1.19)])
 def test_an_accuracy_alone_asks_for_the_fastest_model_within_it(limit, found):
-    def trial(speedup):
-        return search.Trial(1 / speedup, speedup, 0, "", "", 0, 0.9 - max(speedup - limit, 0) / 5, 0)
-
-    searching = object.__new__(search.Search)
-    searching.goal, searching.original, searching.task = Goal(max_loss=1), trial(1), SingleLabel()
-    searching._best_for = lambda goal, share: trial(goal.speedup)
-    assert searching.best().speedup == pytest.approx(found, abs=0.01)
+    tried = []
+    candidates.climb(lambda speedup, share: tried.append(speedup) or speedup <= limit, lambda speedup: True)
+    assert max((one for one in tried if one <= limit), default=min(tried)) == pytest.approx(found, abs=0.01)
 
 
-@pytest.mark.parametrize(("begun", "found"), [({}, 4), ({"choice for 8": {}}, 8)])
-def test_once_the_time_is_up_only_speed_ups_that_were_begun_count(begun, found):
-    searching = object.__new__(search.Search)
-    searching.goal, searching._began, searching._state = Goal(max_loss=1, minutes=1), -np.inf, begun
-    searching.original, searching.task = search.Trial(1, 1, 0, "", "", 0, 0.9, 0), SingleLabel()
-    searching._best_for = lambda goal, share: replace(searching.original, speedup=goal.speedup)
-    assert searching.best().speedup == found
+@pytest.mark.parametrize(("begun", "expected"), [((), [4]), ((8,), [4, 8])])
+def test_once_the_time_is_up_only_speed_ups_that_were_begun_count(begun, expected):
+    tried = []
+    candidates.climb(lambda speedup, share: not tried.append(speedup), lambda speedup: speedup in begun)
+    assert tried == expected
 
 
 def test_a_candidate_that_its_trial_found_too_slow_comes_last():
@@ -158,10 +152,10 @@ def test_a_candidate_that_its_trial_found_too_slow_comes_last():
 
 def test_a_busy_machine_does_not_flatter_a_candidate(monkeypatch, tmp_path):
     quiet, busy = (2, 1), (18, 2)  # milliseconds of the original and the candidate
-    timings = iter([quiet, busy, quiet, busy, busy, busy])
+    timings = iter([*quiet, *busy, *quiet, *busy, *busy, *busy])
     monkeypatch.setattr(int8_files, "ROUNDS", 1)
-    monkeypatch.setattr(int8_files, "open_runtime", lambda *_: None)
-    monkeypatch.setattr(int8_files, "_milliseconds", lambda runtimes: next(timings))
+    monkeypatch.setattr(int8_files, "open_runtime", lambda *_: SimpleNamespace(size=(1, 1)))
+    monkeypatch.setattr(int8_files, "time_calls", lambda *_: SimpleNamespace(median_ms=next(timings)))
     (file := tmp_path / "original.onnx").touch()
     judging = Int8Files(None, None, None, Goal(speedup=4), tmp_path)
     assert [judging.measure(file).speedup for _ in range(3)] == [2, 2, 1]
@@ -178,27 +172,23 @@ def test_a_busy_machine_does_not_flatter_a_candidate(monkeypatch, tmp_path):
 def test_each_candidate_gets_the_largest_pictures_that_its_timing_allows(efficiency, expected):
     networks = {n: Network(FAMILY[n], {}, None, ResizeRule(), 5) for n in ("resnet18", "resnet50")}
     whole = Student.whole(networks["resnet50"])
-    searching = object.__new__(search.Search)
-    searching.distiller, searching.original = (
-        Distiller(whole.parent.network, *[None] * 5),
-        Measures(1, 1, 24e6),
-    )
-    searching._parents = [Parent("resnet18", networks["resnet18"]), whole.parent]
-    searching._remembered = lambda key, work: work()
-    searching._timed = lambda one: asdict(
-        Measures(1, efficiency * whole.multiply_adds / one.multiply_adds, one.parameters)
-    )
-    assert [one.name for one in searching._candidates(Goal(speedup=4))] == expected
+
+    def timed(one):
+        return Measures(1, efficiency * whole.multiply_adds / one.multiply_adds, one.parameters)
+
+    parents = [Parent("resnet18", networks["resnet18"]), whole.parent]
+    offered = candidates.Candidates(networks["resnet50"], Measures(1, 1, 24e6), parents, timed)
+    assert [one.name for one in offered.meeting(Goal(speedup=4))] == expected
 
 
 def test_unlabelled_pictures_never_include_held_out_ones(photos, make_photos, tmp_path):
     make_photos(tmp_path, {"new": 3})
     shutil.copytree(photos / "val" / "sky", tmp_path / "copies")
-    lineage = prepare_data(keras_resnet.open_dataset(photos), 0, 0).lineage(Lineage())
-    card = keras_resnet.Card(CLASSES, ResizeRule(), lineage=lineage)
-    assert sorted(find_unlabelled(tmp_path, card, 100, 0)[0].sources) == sorted((tmp_path / "new").iterdir())
+    data = prepare_data(keras_resnet.open_dataset(photos), 0, 0)
+    card = keras_resnet.Card(CLASSES, ResizeRule(), lineage=data.lineage(Lineage()))
+    assert sorted(find_unlabelled(tmp_path, data, card, 0)[0].sources) == sorted((tmp_path / "new").iterdir())
     with pytest.raises(InputError, match="only copies"):
-        find_unlabelled(tmp_path / "copies", card, 100, 0)
+        find_unlabelled(tmp_path / "copies", data, card, 0)
 
 
 def test_a_folder_without_splits_keeps_the_parts_that_the_model_was_trained_with(make_photos, tmp_path):

@@ -5,7 +5,7 @@ import tensorflow as tf
 from sklearn.datasets import load_digits
 
 import keras_resnet
-from keras_resnet import RECIPES, ResizeRule, Spec
+from keras_resnet import ResizeRule, Spec
 from keras_resnet.compression import teaching
 from keras_resnet.compression.network import Network, read_network
 from keras_resnet.compression.shapes import CUTS
@@ -26,7 +26,7 @@ def distiller(tmp_path_factory):
     network = Network.of(keras_resnet.ResNet(spec, input_shape=(128, 128, 3), classes=2), spec, RULE)
     pixels = np.random.default_rng(0).integers(0, 256, (16, 6, 6, 3), np.uint8)
     pictures = keras_resnet.open_dataset((pixels, np.arange(16) % 2)).train
-    recipe = RECIPES["finetune"].override(optimizer="muon", batch_size=4, mixup=0.5)
+    recipe = teaching.DISTILLING.override(batch_size=4)
     return Distiller(
         network,
         pictures,
@@ -87,7 +87,7 @@ def test_a_student_with_a_teacher_beats_one_with_the_labels_alone(tmp_path, monk
     # Two in five of the student's labels are wrong, which only the teacher can tell it.
     random = np.random.default_rng(0)
     labels = np.where(random.random(300) < 0.4, random.integers(0, 10, 300), digits.target[:300])
-    recipe = RECIPES["finetune"].override(augment="none", flip=False, learning_rate=0.1, label_smoothing=0.0)
+    recipe = teaching.DISTILLING.override(augment="none", mixup=0.0, learning_rate=0.1)
     pictures, devices = (
         keras_resnet.open_dataset((pixels[:300], labels)).train,
         Devices("cpu", 1, "float32", jit_compile=False),

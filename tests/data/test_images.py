@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from keras_resnet import open_dataset
-from keras_resnet.card import ResizeRule
 from keras_resnet.data.decoding import decode
 from keras_resnet.data.images import UnreadablePicture, load_batches, load_image, ten_crops
 from keras_resnet.data.preparation import prepare_data
+from keras_resnet.resize_rule import ResizeRule
 
 RULE = ResizeRule()
 

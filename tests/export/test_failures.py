@@ -50,7 +50,7 @@ def test_a_read_only_folder(python, model_file, out):
     program = """
 import os, sys
 from keras_resnet import InputError, export
-import keras_resnet.inference.sources
+import keras_resnet.data.datasets, keras_resnet.inference.sources
 os.chdir(sys.argv[1])
 if os.geteuid() == 0:
     os.seteuid(65534)

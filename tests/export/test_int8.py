@@ -155,7 +155,9 @@ def fragile(fit_head):
 @pytest.mark.parametrize(("write", "name"), WRITERS)
 def test_a_sensitive_tensor_is_found_and_kept_in_float(write, name, fragile, digits, run_file, tmp_path):
     images, labels = digits
-    file = write(fragile, tmp_path / name, int8=(images[:300], labels[:300]), preprocess="none")
+    file = write(
+        fragile, tmp_path / name, int8=(images[:300], labels[:300]), preprocess="none", labels=range(5)
+    )
     assert file.accuracy > 0.9
     assert file.float_tensors[0].split("/")[-2] == "up"
     assert file.accuracy >= 0.99 * file.float_accuracy

@@ -52,7 +52,9 @@ def base(photos, tmp_path_factory):
 
 def test_a_grown_folder_and_another_seed_move_no_picture(base, photos, tmp_path):
     grown = write(shutil.copytree(photos, tmp_path / "grown"), range(800, 900))
-    second = keras_resnet.train(grown, base.path / "model.keras", tmp_path / "second", seed=1, epochs=1)
+    second = keras_resnet.train(
+        grown, base.path / "model.keras", tmp_path / "second", seed=1, epochs=1, val_share=0.1
+    )
     assert all(names < sides(second)[side] for side, names in sides(base).items())
     # The third never sees the first's pictures, and must still know them.
     third = keras_resnet.train(

@@ -6,6 +6,8 @@ import keras_resnet
 from keras_resnet import RECIPES, InputError, compile_model
 from keras_resnet.callbacks import StepDecay
 from keras_resnet.data.preparation import prepare_data
+from keras_resnet.training import budget
+from keras_resnet.training.checkpointer import Checkpointer
 from keras_resnet.training.plan import make_plan
 from keras_resnet.training.request import read_request
 
@@ -188,5 +190,44 @@ def test_a_bad_setting_is_named(asked, cause):
         plan(**asked)
 
 
-def test_a_few_pictures_still_get_ten_steps_an_epoch():
-    assert (plan(pictures=20).steps, plan(pictures=20, epochs=4).steps) == (60, 40)
+def test_a_few_pictures_still_get_sixteen_steps_an_epoch():
+    assert (plan(pictures=20).steps, plan(pictures=20, epochs=4).steps) == (160, 64)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"), [((300, 400), (224, 224)), ((200, 600), (128, 384)), ((8, 8), (96, 96))]
+)
+def test_finetuning_sees_the_whole_picture_in_a_shape_like_its_own(shape, size):
+    data = keras_resnet.open_dataset(
+        (np.random.default_rng(0).integers(0, 256, (4, *shape), np.uint8), [0, 1] * 2)
+    )
+    rule = make_plan(read_request(None, "default", None, {}), prepare_data(data, 0, 0), 0, 1).rule
+    assert (rule.size, rule.stretch, rule.crop) == (size, True, 1)
+
+
+def test_a_time_budget_is_filled_and_never_overrun():
+    usual = plan(side=256, pictures=100)
+    for seconds in (60, 600, 6000):
+        timed = budget.within(usual, seconds, starting=4, step=0.2, watched=0, scored=0)
+        steps = [(one.size[0] / 160) ** 2 * one.steps_per_epoch * len(one.epochs) for one in timed.phases()]
+        assert 0.9 * seconds - 20 < 0.2 * sum(steps) + 4 * len(steps) < seconds
+    assert budget.within(usual, -5, 4, 0.2, 0, 0).steps == budget.FEWEST_STEPS
+
+
+def test_a_run_on_a_time_budget_resumes_with_the_steps_that_it_chose(tmp_path, monkeypatch):
+    def train():
+        pixels = np.random.default_rng(0).integers(0, 256, (40, 8, 8), np.uint8)
+        spec = keras_resnet.Spec((1,), (4,), stem="cifar")
+        return keras_resnet.train(
+            (pixels, np.arange(40) % 2), spec, tmp_path, minutes=60, batch_size=4, image_size=8
+        )
+
+    def stop(checkpointer, epoch, logs):
+        if epoch == 1:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(budget, "pace", lambda *arguments, real=budget.pace: real(*arguments) and (0, 36))
+        patch.setattr(Checkpointer, "on_epoch_begin", stop)
+        train()
+    assert 70 < train().history[-1]["step"] < 100

@@ -94,7 +94,7 @@ def test_our_files_of_another_network_are_refused(saved, wanted, reason, tmp_pat
 
 @pytest.fixture(scope="module")
 def state_dict():
-    return load_file(fetch(resolve("resnet18")[1]))
+    return load_file(fetch(resolve("resnet18")[1].download))
 
 
 def test_a_fine_tuned_state_dict_brings_its_head_and_any_precision(state_dict, tmp_path):

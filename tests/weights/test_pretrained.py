@@ -76,14 +76,14 @@ def test_cached_weights_load_offline_and_a_failed_download_says_what_to_do(tmp_p
     script = """
 from keras_resnet.weights.catalog import resolve
 from keras_resnet.weights.download import fetch
-print(fetch(resolve("resnet18")[1]))
+print(fetch(resolve("resnet18")[1].download))
 """
     offline = {"HF_HUB_OFFLINE": "1", "KERAS_RESNET_CACHE": str(tmp_path)}
     cached = python("-c", script, env=offline).stdout.strip()
     offline["HF_HUB_CACHE"] = str(tmp_path / "empty")
     by_hand = tmp_path / "weights/resnet18.a1_in1k.safetensors"
     message = python("-c", script, env=offline, check=False).stderr.splitlines()[-1]
-    assert resolve("resnet18")[1].url in message and str(by_hand) in message
+    assert resolve("resnet18")[1].download.url in message and str(by_hand) in message
     by_hand.parent.mkdir()
     by_hand.symlink_to(cached)
     assert python("-c", script, env=offline).stdout.strip() == str(by_hand)
@@ -91,7 +91,7 @@ print(fetch(resolve("resnet18")[1]))
 
 def test_a_file_with_the_wrong_hash_is_refused():
     with pytest.raises(KerasResNetError, match="SHA-256"):
-        fetch(replace(resolve("resnet18")[1], sha256="0" * 64))
+        fetch(resolve("resnet18")[1].download._replace(sha256="0" * 64))
 
 
 def test_labels(model, shared):

@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_resnet.card import ResizeRule
 from keras_resnet.data.decoding import FAINTEST, LUMA
 from keras_resnet.data.levels import STRAY, USUAL_WHITES
+from keras_resnet.resize_rule import ResizeRule
 
 SEARCHED_BYTES = 2**17  # at each end of a file, which is where the formats keep their tags
 

@@ -183,5 +183,5 @@ def _flips_channels(name: str, view: _View) -> bool:
     part = Graph(view.nodes, {name: name}).pruned()
     if not all(node.op in _REORDERING for node in part.nodes.values()):
         return False
-    probe = np.random.default_rng(0).random(part.input_shape(2), np.float32)
+    probe = np.random.default_rng(0).random([side or 3 for side in part.input_shape(2)], np.float32)
     return np.array_equal(Executor(part)(probe)[name], probe[..., ::-1])

@@ -1,8 +1,12 @@
 """Muon for convolutions. Keras's own takes only matrices, and leaves every other weight to Adam."""
 
+import math
 from typing import Any
 
 import keras
+from keras import ops
+
+FILTERS = 128  # evened out together; the cost of doing so grows with their square
 
 
 class KernelMuon(keras.optimizers.Muon):
@@ -16,13 +20,15 @@ class KernelMuon(keras.optimizers.Muon):
         return len(variable.shape) != 4
 
     def zeropower_via_newtonschulz5(self, x: Any, steps: int) -> Any:
-        matrix = keras.ops.cast(_as_matrix(x), self.matrix_dtype)
-        evened = super().zeropower_via_newtonschulz5(matrix, steps)
-        return keras.ops.reshape(keras.ops.cast(evened, x.dtype), x.shape)
+        matrix = ops.cast(_as_matrix(x), self.matrix_dtype)
+        even_out = super().zeropower_via_newtonschulz5
+        parts = [even_out(matrix[:, at : at + FILTERS], steps) for at in range(0, x.shape[-1], FILTERS)]
+        return ops.reshape(ops.cast(ops.concatenate(parts, axis=1), x.dtype), x.shape)
 
     def lr_adjust(self, x: Any) -> Any:
-        return keras.ops.reshape(super().lr_adjust(_as_matrix(x)), x.shape)
+        rows = math.prod(x.shape[:-1])
+        return x * (self.rms_rate * math.sqrt(max(rows, min(x.shape[-1], FILTERS))))
 
 
 def _as_matrix(kernel: Any) -> Any:
-    return keras.ops.reshape(kernel, (-1, kernel.shape[-1]))
+    return ops.reshape(kernel, (-1, kernel.shape[-1]))

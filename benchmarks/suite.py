@@ -1,0 +1,109 @@
+"""Score `keras-resnet train` with no options beside fastai and timm, which each get the time that it took.
+
+    python benchmarks/suite.py SUITE FLOWERS [--seeds 3] [--tasks NAME...] [--work DIR]
+
+docs/accuracy.md names the data. A stopped benchmark goes on where it was.
+"""
+
+import argparse
+import json
+import shutil
+import statistics
+import sys
+from pathlib import Path
+
+from harness import PROJECT, Command, Contestant, enter_the_peers_environment, ours, worker
+
+PEERS = ("fastai", "timm")
+
+
+def tasks(options):
+    """The data of each, and its `--task` where the targets leave that open."""
+    suite = options.suite
+    return {
+        **{name: (suite / name, "single") for name in ("grocery", "symptoms", "tiles")},
+        "diseases": (suite / "leaves/diseases.csv", "multilabel"),
+        "severity": (suite / "leaves/severity.csv", "regression"),
+        "solar": (suite / "solar/defect.csv", "regression"),
+        "flowers": (options.flowers, "single"),
+        "digits": (options.work / "digits", "single"),
+    }
+
+
+def train(data, task, seed, run):
+    shutil.rmtree(run, ignore_errors=True)  # or a resumed run would seem quick
+    command = Command("keras_resnet", ours("train", data, "--task", task, "--seed", seed, "--out", run))
+    command.play()
+    result = json.loads((run / "run.json").read_bytes())["result"]
+    metric = next(iter(result))
+    return command.rounds[0] | {"metric": metric, "score": result[metric], "trivial": result["trivial"]}
+
+
+def peer(name, data, task, seed, run, seconds):
+    def read(lines):
+        return json.loads(
+            next(line for _, line in lines if line.startswith("RESULT ")).removeprefix("RESULT ")
+        )
+
+    command = Command(name, worker(f"suite_{name}", data, task, run, seed, seconds), read=read)
+    command.play()
+    return command.rounds[0]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("suite", type=Path, help="the folder of grocery, symptoms, tiles, leaves and solar")
+    parser.add_argument("flowers", type=Path, help="train/ and val/ folders of flower photos")
+    parser.add_argument("--seeds", type=int, default=3, help="for keras_resnet")
+    parser.add_argument("--peer-seeds", type=int, default=1, help="for each peer")
+    parser.add_argument("--tasks", nargs="+", help="by default all")
+    parser.add_argument("--work", type=Path, default=PROJECT / "runs" / "benchmarks")
+    options = parser.parse_args()
+    chosen = {name: one for name, one in tasks(options).items() if name in (options.tasks or [name])}
+    if unknown := set(options.tasks or ()) - chosen.keys():
+        parser.error(f"there is no task {min(unknown)}; choose from {', '.join(tasks(options))}")
+    options.work.mkdir(parents=True, exist_ok=True)
+    enter_the_peers_environment(options.work / "peers")
+    if not (options.work / "digits").exists():
+        sys.path.append(str(PROJECT / "examples"))
+        from quickstart import write_digits
+
+        write_digits(options.work / "digits")
+
+    file = options.work / "suite.json"
+    results = json.loads(file.read_bytes()) if file.exists() else {}
+    for seed in range(options.seeds):
+        for name, (data, task) in chosen.items():
+            run, rows = options.work / "suite" / f"{name}-{seed}", results.setdefault(name, {})
+            for who in ("keras_resnet", *(PEERS if seed < options.peer_seeds else ())):
+                if len(rows.setdefault(who, [])) > seed:
+                    continue
+                if who in PEERS:
+                    row = peer(who, data, task, seed, run, rows["keras_resnet"][seed]["seconds"])
+                else:
+                    row = train(data, task, seed, run)
+                rows[who].append({key: round(x, 4) if isinstance(x, float) else x for key, x in row.items()})
+                file.write_text(json.dumps(results, indent=1))
+                print(f"{name}, seed {seed}, {who}: {row['score']:.4f} in {row['seconds']:.0f} s", flush=True)
+
+    print(
+        f"\n{'':10}{'metric':24}{'constant':>9}" + "".join(f"{who:>22}" for who in ("keras_resnet", *PEERS))
+    )
+    for name, rows in results.items():
+        means = (
+            [statistics.mean(row[key] for row in played) for key in ("score", "seconds")]
+            for played in rows.values()
+        )
+        first, cells = (
+            rows["keras_resnet"][0],
+            (f"{score:.3f} in {seconds:.0f} s" for score, seconds in means),
+        )
+        print(
+            f"{name:10}{first['metric']:24}{first['trivial']:9.3f}" + "".join(f"{cell:>22}" for cell in cells)
+        )
+    Contestant("The plot", worker("suite_plot", file, options.work / "accuracy.png")).run()
+    print(f"\nThe figures and their plot are in {options.work}")
+
+
+if __name__ == "__main__":
+    main()

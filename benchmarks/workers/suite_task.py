@@ -1,0 +1,63 @@
+"""What the peers of the suite share: DATA TASK RUN SEED SECONDS.
+
+They get our run's split and input shape, and whole pictures that are decoded once. Their clock starts after
+the imports, and the final scoring is free.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from protocol import report
+
+import keras_resnet
+from keras_resnet.data.images import load_batches
+from keras_resnet.data.splits import joined
+
+LOSSES = {
+    "single": lambda outputs, targets: torch.nn.functional.cross_entropy(
+        outputs, targets, label_smoothing=0.1
+    ),
+    "multilabel": torch.nn.functional.binary_cross_entropy_with_logits,
+    "regression": lambda outputs, targets: torch.nn.functional.smooth_l1_loss(outputs, targets, beta=0.3),
+}
+
+
+class SuiteTask:
+    def __init__(self):
+        data, task, run, seed, seconds = sys.argv[1:]
+        self.deadline = time.monotonic() + float(seconds)
+        torch.manual_seed(int(seed))
+        dataset, names = (
+            keras_resnet.open_dataset(data, task=task),
+            json.loads(Path(run, "split.json").read_bytes()),
+        )
+        whole = joined(list(dataset.splits.values()))
+        held = np.isin(list(whole.names), names.get("test") or names["val"])
+        train, self._test = whole.take(np.flatnonzero(~held)), whole.take(np.flatnonzero(held))
+        self._task, self.width = dataset.task.fitted_to(train.labels), len(dataset.classes)
+        rule = keras_resnet.ResizeRule(**keras_resnet.Run(run).record["settings"]["resize"])
+        self.images, self.test_images = (
+            torch.from_numpy(np.concatenate(list(load_batches(one.sources, rule)))).permute(0, 3, 1, 2)
+            for one in (train, self._test)
+        )
+        self.targets, self.loss = torch.from_numpy(self._task.targets(train.labels, self.width)), LOSSES[task]
+        self.mirrors = Path(data).name != "digits"  # as anyone who knows these tasks would choose
+
+    @property
+    def seconds_left(self):
+        return self.deadline - time.monotonic()
+
+    def report(self, predict):
+        with torch.no_grad():
+            logits = torch.cat([predict(batch).float() for batch in self.test_images.split(32)]).numpy()
+        outputs = self._task.activate(logits) if self._task.activation else self._task.labels_of(logits)
+        report(score=self._task.score(self._test.labels, outputs))
+
+
+def normalised(images):
+    mean, std = (255 * torch.tensor(x)[:, None, None] for x in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
+    return ((images - mean) / std).contiguous(memory_format=torch.channels_last)

@@ -1,0 +1,72 @@
+"""Near-copies: a picture saved again, resized, mirrored or exposed differently, or a video's next frame."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+FREQUENCIES = 12  # along each side
+MARGIN = 0.08  # of a side; frames, and crops that differ a little, show mostly there
+ALIKE = 0.62  # the cosine from which two outlines are of one thing
+NEIGHBOURS = 10
+SMALLEST_LIMIT, LIMIT_SHARE = 12, 0.1  # a run of look-alikes is cut at this size, or this share of its class
+FAINTEST = 0.02  # an outline of less strength is that of a blank picture
+
+_SIDE = 32
+_COSINES = np.cos(np.pi * np.arange(FREQUENCIES)[:, None] * (np.arange(_SIDE) + 0.5) / _SIDE) * 2 / _SIDE
+_SHARPENING = np.hypot(*np.mgrid[:FREQUENCIES, :FREQUENCIES])
+_MIRRORED = np.tile((-1) ** np.arange(FREQUENCIES), FREQUENCIES).astype(np.int8)
+
+
+def outline_of(picture: Image.Image) -> np.ndarray:
+    """Its low frequencies, at unit length. They are those of its logarithm, which exposure only shifts."""
+    width, height = picture.size
+    box = MARGIN * width, MARGIN * height, (1 - MARGIN) * width, (1 - MARGIN) * height
+    grey = np.asarray(
+        picture.convert("L").convert("F").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, box)
+    )
+    outline = (_COSINES @ np.log(grey + grey.mean() / 4 + 1) @ _COSINES.T * _SHARPENING).ravel()
+    strength = np.linalg.norm(outline)
+    return (outline / strength if strength > FAINTEST else 0 * outline).astype(np.float16)
+
+
+def links(outlines: np.ndarray) -> np.ndarray:
+    """The pairs of rows that are near-copies, closest first."""
+    from usearch.index import Index
+
+    rows = np.flatnonzero(outlines.any(axis=1))
+    if len(rows) < 2:
+        return np.empty((0, 2), int)
+    plain, mirrored = _distinctive(outlines[rows].astype(np.float32))
+    # Whole numbers and one thread build the same index on every machine, and so give the same split.
+    index = Index(ndim=plain.shape[1], metric="cos", dtype="i8", expansion_add=48, expansion_search=32)
+    index.add(np.arange(len(rows)), plain, threads=1)
+    found: list[Any] = [index.search(queries, min(NEIGHBOURS, len(rows))) for queries in (plain, mirrored)]
+    others, distances = np.hstack([one.keys for one in found]), np.hstack([one.distances for one in found])
+    filled = np.hstack([np.arange(one.keys.shape[1]) < one.counts[:, None] for one in found])
+    own, place = np.nonzero(filled & (distances < 1 - ALIKE) & (others != np.arange(len(rows))[:, None]))
+    order = np.argsort(distances[own, place], kind="stable")
+    return rows[np.column_stack([own, others[own, place].astype(int)])[order]]
+
+
+def _distinctive(outlines: np.ndarray) -> list[np.ndarray]:
+    """Less what all the pictures share, such as a leaf's shape on white; then the same for their mirrors."""
+    # A few pictures say little about what is usual, and each would be half of it.
+    trust = len(outlines) / (len(outlines) + 30)
+    centre, variance = trust * outlines.mean(axis=0), outlines.var(axis=0)
+    spread = np.sqrt(trust * variance + (1 - trust) / outlines.shape[1]) + 0.1 * np.sqrt(variance.mean())
+    views = [(one - centre) / spread for one in (outlines, outlines * _MIRRORED)]
+    return [np.rint(127 * one / np.abs(one).max(axis=1, keepdims=True)).astype(np.int8) for one in views]
+
+
+def grouped(groups: np.ndarray, pairs: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """`groups`, joined along the closest pairs first. The limit keeps a video from becoming one group."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sets, sizes = DisjointSet(np.unique(groups).tolist()), np.bincount(groups).tolist()
+    limits = np.maximum(LIMIT_SHARE * np.bincount(strata), SMALLEST_LIMIT)[strata]
+    for (one, other), limit in zip(groups[pairs].tolist(), limits[pairs].max(axis=1).tolist(), strict=True):
+        if sets[one] != sets[other] and (size := sizes[sets[one]] + sizes[sets[other]]) <= limit:
+            sets.merge(one, other)
+            sizes[sets[one]] = size
+    return np.array([sets[group] for group in groups.tolist()])

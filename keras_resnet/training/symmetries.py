@@ -1,0 +1,68 @@
+"""Which changes to a picture leave its target alone.
+
+If a regression predicts unchanged pictures worse for having also learned from changed ones, the change
+destroys something that matters.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from keras_resnet.data.augment import AUGMENTATIONS, relit
+from keras_resnet.progress import say
+from keras_resnet.resize_rule import ResizeRule
+from keras_resnet.training.recipes import Recipe
+from keras_resnet.training.trials import Trials
+
+LIGHTING = 0.2
+HARMLESS = 0.03  # this much more squared error, as a share, is no harm
+HARM_TO_ONE = 0.15  # nor is this much more for a single class, tag or number
+
+Change = Callable[[np.ndarray, list[float]], np.ndarray]
+
+
+def with_augmentation(recipe: Recipe, trials: Trials, rule: ResizeRule, seed: int) -> Recipe:
+    """The recipe, with each augmentation that it leaves open turned on or off."""
+    draws = np.random.default_rng(seed).random((len(trials.images), 4)).tolist()
+
+    def allowed(title: str, change: Change, most_harm: float = HARMLESS) -> bool:
+        if not trials.possible:
+            say(f"{title}: off, as the pictures are too few to show that it is safe.")
+            return False
+        changed = trials.features_of(np.stack(list(map(change, trials.images, draws))))
+        overall, one_suffers = harm(trials.errors(trials.features), trials.errors(trials.features, changed))
+        safe = overall <= most_harm and not one_suffers
+        cause = (
+            "hurt one of the outputs"
+            if one_suffers and overall <= most_harm
+            else f"changed the error by {overall:+.0%}"
+        )
+        say(f"{title}: {'on' if safe else 'off'}; in a trial it {cause}.")
+        return safe
+
+    found: dict[str, Any] = {}
+    if recipe.flip is None:
+        found["flip"] = allowed("Mirroring (flip)", lambda image, _: image[:, ::-1])
+    if recipe.turns is None:
+        found["turns"] = 2 if allowed("Half turns (turns=2)", lambda image, _: image[::-1, ::-1]) else 1
+        if found["turns"] == 2 and rule.size[0] == rule.size[1]:
+            found["turns"] = 4 if allowed("Quarter turns (turns=4)", lambda image, _: np.rot90(image)) else 2
+    if recipe.lighting is None:
+        found["lighting"] = LIGHTING * allowed(
+            "Lighting changes (lighting)", lambda image, own: relit(image, LIGHTING, own[:2])
+        )
+    if recipe.augment == "auto":
+        # A linear fit hardly sees a small defect, so cutting the picture must show that it helps.
+        zoom = AUGMENTATIONS["zoom"].vary
+        helps = allowed("Zooming in (augment=zoom)", lambda image, own: zoom(image, rule, own), -HARMLESS)
+        found["augment"] = "zoom" if helps else "whole"
+    return replace(recipe, **found)
+
+
+def harm(before: np.ndarray, after: np.ndarray) -> tuple[float, bool]:
+    """The share by which the errors rise, and whether those of one output surely rise by much."""
+    usual, rise = before.mean(axis=0) + 1e-9, after - before
+    surely = rise.mean(axis=0) - 2 * rise.std(axis=0) / np.sqrt(len(rise))
+    return float(rise.mean() / usual.mean()), bool((surely > HARM_TO_ONE * usual).any())
