@@ -7,7 +7,7 @@ from PIL import Image
 
 FREQUENCIES = 12  # along each side
 MARGIN = 0.08  # of a side; frames, and crops that differ a little, show mostly there
-ALIKE = 0.62  # the cosine from which two outlines are of one thing
+ALIKE = 0.58  # the cosine from which two outlines are of one thing
 NEIGHBOURS = 10
 SMALLEST_LIMIT, LIMIT_SHARE = 12, 0.1  # a run of look-alikes is cut at this size, or this share of its class
 FAINTEST = 0.02  # an outline of less strength is that of a blank picture
@@ -50,12 +50,13 @@ def links(outlines: np.ndarray) -> np.ndarray:
 
 
 def _distinctive(outlines: np.ndarray) -> list[np.ndarray]:
-    """Less what all the pictures share, such as a leaf's shape on white; then the same for their mirrors."""
+    """They and their mirrors, whitened, so that what many share, such as a leaf's shape, counts little."""
     # A few pictures say little about what is usual, and each would be half of it.
-    trust = len(outlines) / (len(outlines) + 30)
-    centre, variance = trust * outlines.mean(axis=0), outlines.var(axis=0)
-    spread = np.sqrt(trust * variance + (1 - trust) / outlines.shape[1]) + 0.1 * np.sqrt(variance.mean())
-    views = [(one - centre) / spread for one in (outlines, outlines * _MIRRORED)]
+    count, width = outlines.shape
+    centre, trust = outlines.sum(axis=0) / (count + 30), count / (count + width)
+    variances, axes = np.linalg.eigh(np.cov(outlines, rowvar=False))
+    whitening = axes / np.sqrt(trust * (variances + 0.1 * variances.mean()) + (1 - trust) ** 2 / width)
+    views = [(one - centre) @ whitening for one in (outlines, outlines * _MIRRORED)]
     return [np.rint(127 * one / np.abs(one).max(axis=1, keepdims=True)).astype(np.int8) for one in views]
 
 

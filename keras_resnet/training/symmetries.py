@@ -17,7 +17,8 @@ from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.trials import Trials
 
 LIGHTING = 0.2
-HARMLESS = 0.03  # this much more squared error, as a share, is no harm
+HARMLESS = 0.07  # this much more squared error, as a share, is no harm
+HELPFUL = -0.02
 HARM_TO_ONE = 0.15  # nor is this much more for a single class, tag or number
 
 Change = Callable[[np.ndarray, list[float]], np.ndarray]
@@ -27,12 +28,17 @@ def with_augmentation(recipe: Recipe, trials: Trials, rule: ResizeRule, seed: in
     """The recipe, with each augmentation that it leaves open turned on or off."""
     draws = np.random.default_rng(seed).random((len(trials.images), 4)).tolist()
 
-    def allowed(title: str, change: Change, most_harm: float = HARMLESS) -> bool:
+    def allowed(title: str, change: Change, most_harm: float = HARMLESS, turning: bool = False) -> bool:
         if not trials.possible:
             say(f"{title}: off, as the pictures are too few to show that it is safe.")
             return False
         changed = trials.features_of(np.stack(list(map(change, trials.images, draws))))
-        overall, one_suffers = harm(trials.errors(trials.features), trials.errors(trials.features, changed))
+        before = trials.errors(trials.features)
+        # Pretrained features know upright things best, and learning the other ways up would use up the run.
+        if turning and (alone := harm(before, trials.errors(changed))[0]) > HARMLESS:
+            say(f"{title}: off; in a trial, turned pictures had {alone:.0%} more error than upright ones.")
+            return False
+        overall, one_suffers = harm(before, trials.errors(trials.features, changed))
         safe = overall <= most_harm and not one_suffers
         cause = (
             "hurt one of the outputs"
@@ -46,9 +52,11 @@ def with_augmentation(recipe: Recipe, trials: Trials, rule: ResizeRule, seed: in
     if recipe.flip is None:
         found["flip"] = allowed("Mirroring (flip)", lambda image, _: image[:, ::-1])
     if recipe.turns is None:
-        found["turns"] = 2 if allowed("Half turns (turns=2)", lambda image, _: image[::-1, ::-1]) else 1
+        halves = allowed("Half turns (turns=2)", lambda image, _: image[::-1, ::-1], turning=True)
+        found["turns"] = 2 if halves else 1
         if found["turns"] == 2 and rule.size[0] == rule.size[1]:
-            found["turns"] = 4 if allowed("Quarter turns (turns=4)", lambda image, _: np.rot90(image)) else 2
+            quarters = allowed("Quarter turns (turns=4)", lambda image, _: np.rot90(image), turning=True)
+            found["turns"] = 4 if quarters else 2
     if recipe.lighting is None:
         found["lighting"] = LIGHTING * allowed(
             "Lighting changes (lighting)", lambda image, own: relit(image, LIGHTING, own[:2])
@@ -56,7 +64,7 @@ def with_augmentation(recipe: Recipe, trials: Trials, rule: ResizeRule, seed: in
     if recipe.augment == "auto":
         # A linear fit hardly sees a small defect, so cutting the picture must show that it helps.
         zoom = AUGMENTATIONS["zoom"].vary
-        helps = allowed("Zooming in (augment=zoom)", lambda image, own: zoom(image, rule, own), -HARMLESS)
+        helps = allowed("Zooming in (augment=zoom)", lambda image, own: zoom(image, rule, own), HELPFUL)
         found["augment"] = "zoom" if helps else "whole"
     return replace(recipe, **found)
 

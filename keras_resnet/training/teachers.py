@@ -24,7 +24,7 @@ from keras_resnet.training.trials import Trials
 from keras_resnet.weights import dinov2
 from keras_resnet.weights.checkpoints import DINOV2
 
-CLEARLY_BETTER = 0.8  # a teacher's error in a trial, as a share of the student's
+CLEARLY_BETTER = 0.7  # a teacher's error in a trial, as a share of the student's
 SMALLEST_SIDE, LARGEST_SIDE = 154, 224  # of a square with as many pixels as DINOv2 is shown
 LABELLED_SHARE = 0.25  # the least, in a batch
 INVERSE_PENALTY = 30.0  # of the head that labels pictures

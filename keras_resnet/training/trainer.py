@@ -176,6 +176,8 @@ class Trainer:
         rows = np.random.default_rng(plan.seed).permutation(len(batches.split))[:HINT_PICTURES]
         hints, rule = batches.answers[rows, batches.classes :], replace(plan.rule, size=plan.phases()[0].size)
         start = regression(pooled_features(model, batches.split.take(rows), rule), hints)
+        if not plan.weights:  # a fit to random features has huge weights, and so would the gradients
+            start = [0 * part for part in start]
         return with_hint_loss(model, hints[:, None, None], self.devices.agree(start), HINT_WEIGHT)
 
     def _probe(self, model: keras.Model, pictures: Split, inverse_penalty: float) -> dict[str, float]:

@@ -17,7 +17,14 @@ DIGITS = load_digits()
 PIXELS, LABELS = np.uint8(DIGITS.images * 255 / 16), DIGITS.target
 SPEC = Spec((1, 1), (16, 32), stem="cifar")
 SETTINGS = {"recipe": "tricks", "steps": 300, "min_epoch_steps": 100, "batch_size": 32}
-SETTINGS |= {"augment": "none", "flip": False, "mixup": 0.0, "precision": "float32"}
+SETTINGS |= {
+    "optimizer": "muon",
+    "learning_rate": 0.02,
+    "augment": "none",
+    "flip": False,
+    "mixup": 0.0,
+    "precision": "float32",
+}
 TEST = PIXELS[1400:], LABELS[1400:]
 FEW = {"train": (PIXELS[:30], LABELS[:30]), "test": TEST}
 
