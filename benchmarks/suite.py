@@ -25,7 +25,7 @@ def tasks(options):
         "diseases": (suite / "leaves/diseases.csv", "multilabel"),
         "severity": (suite / "leaves/severity.csv", "regression"),
         "solar": (suite / "solar/defect.csv", "regression"),
-        "flowers": (options.flowers, "single"),
+        "flowers": (options.work / "flowers", "single"),
         "digits": (options.work / "digits", "single"),
     }
 
@@ -64,6 +64,10 @@ def main():
         parser.error(f"there is no task {min(unknown)}; choose from {', '.join(tasks(options))}")
     options.work.mkdir(parents=True, exist_ok=True)
     enter_the_peers_environment(options.work / "peers")
+    for split, source in (("train", "train"), ("test", "val")):  # as `test`, they cannot choose the epoch
+        if not (link := options.work / "flowers" / split).exists():
+            link.parent.mkdir(exist_ok=True)
+            link.symlink_to((options.flowers / source).resolve(), target_is_directory=True)
     if not (options.work / "digits").exists():
         sys.path.append(str(PROJECT / "examples"))
         from quickstart import write_digits

@@ -27,6 +27,7 @@ _NAMES = {
     "data.arrays": ["from_arrays"],
     "data.datasets": ["open_dataset"],
     "data.batches": ["TrainingBatches", "ValidationBatches"],
+    "inspection": ["inspect"],
     "training.train": ["train"],
     "training.run": ["Run"],
     "training.recipes": ["RECIPES", "Recipe"],

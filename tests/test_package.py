@@ -29,6 +29,7 @@ RANKS |= {
     "export": 8,
     "callbacks": 9,
     "compression": 9,
+    "inspection": 9,
 }
 RANKS |= {"cli": 10, "__main__": 11, "__init__": 11}
 

@@ -12,7 +12,7 @@ from keras_resnet.errors import KerasResNetError
 from keras_resnet.progress import libraries_silenced
 from keras_resnet.text import printable
 
-COMMANDS = ("models", "predict", "train", "evaluate", "embed", "export", "compress", "benchmark")
+COMMANDS = ("models", "predict", "inspect", "train", "evaluate", "embed", "export", "compress", "benchmark")
 
 
 def main() -> None:

@@ -16,6 +16,13 @@ DATA_HELP = "A folder of class folders or of splits, a .csv or .tsv table, or tf
 ImagesOption = Annotated[
     Path | None, typer.Option(help="The folder of a table's pictures.", show_default="the table's own")
 ]
+TaskOption = Annotated[
+    str | None, typer.Option(help="single, multilabel or regression.", show_default="from the targets")
+]
+TargetOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="A table's target; may be repeated.", show_default="all but ids"),
+]
 _WORDS = {"true": True, "false": False, "none": None}
 
 
@@ -34,13 +41,8 @@ def train(
             help="finetune, probe, cifar, imagenet or tricks.", show_default="finetune if pretrained"
         ),
     ] = None,
-    task: Annotated[
-        str | None, typer.Option(help="single, multilabel or regression.", show_default="from the targets")
-    ] = None,
-    target: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="A table's target; may be repeated.", show_default="all but ids"),
-    ] = None,
+    task: TaskOption = None,
+    target: TargetOption = None,
     images: ImagesOption = None,
     epochs: Annotated[int | None, typer.Option(help="The schedule stretches or shrinks to fit.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Train for this long, in place of --epochs.")] = None,

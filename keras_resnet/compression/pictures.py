@@ -17,7 +17,8 @@ from keras_resnet.progress import track
 
 def train_val_test(data: Dataset, card: Card, val_share: float, seed: int) -> PreparedData:
     """Under the model's labels. No picture that it trained on, or a copy of one, is in `val` or `test`."""
-    found = prepare_data(data, val_share, seed, card)
+    # A version 1 model does not remember its `val` pictures, so they must be drawn as they were then.
+    found = prepare_data(data, val_share, seed, card, by_looks=card.resize.decoding > 1)
     splits = {name: aligned(split, data.classes, card) for name, split in found.dataset.splits.items()}
     counts = card.task.examples(splits["train"].labels, len(card.labels))
     if lacking := [label for label, count in zip(card.labels, counts, strict=True) if not count]:

@@ -25,6 +25,7 @@ FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF", "HEIF", "PPM", "
 RAW_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"}
 _TURNS = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_270"}
 _TURNS |= {7: "TRANSVERSE", 8: "ROTATE_90"}
+_FULL_SIDES = "full_sides"  # in a picture's `info`
 LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # from RGB to what a grey model takes
 FAINTEST = 224  # a shape that is nowhere darker than this is lost on white
 
@@ -55,6 +56,7 @@ def read_upright(source: Source, min_side: int | None = None) -> Image.Image:
                 limit = MAX_PIXELS // 10**6
                 raise ValueError(f"{picture.width}×{picture.height} is past the limit of {limit} megapixels")
             if min_side:
+                picture.info[_FULL_SIDES] = sorted(picture.size)
                 picture.draft(None, (min_side, min_side))
             return _upright(picture)
     except UnidentifiedImageError:
@@ -63,6 +65,12 @@ def read_upright(source: Source, min_side: int | None = None) -> Image.Image:
         raise
     except Exception as error:  # Each codec has its own way to report damage.
         raise UnreadablePicture(source, getattr(error, "strerror", None) or str(error).strip()) from error
+
+
+def full_size(picture: Image.Image) -> tuple[int, int]:
+    """The upright width and height of a picture that `read_upright` may have reduced."""
+    short, long = picture.info.get(_FULL_SIDES) or sorted(picture.size)
+    return (short, long) if picture.width < picture.height else (long, short)
 
 
 def looks_like_picture(path: StrPath) -> bool:

@@ -11,8 +11,7 @@ import numpy as np
 from PIL import Image
 
 from keras_resnet.card import Card
-from keras_resnet.data.decoding import Source, UnreadablePicture, decode
-from keras_resnet.data.parallel import ordered_map
+from keras_resnet.data.decoding import Source
 from keras_resnet.data.splits import Split
 from keras_resnet.lineage import BUDGET_BITS, Generation, Lineage, sides_of
 
@@ -58,13 +57,6 @@ class Fingerprints:
         return Fingerprints(self.digests[rows], self.looks[rows])
 
 
-def of(pictures: Split) -> Fingerprints:
-    """Zeros for a picture that cannot be read."""
-    return Fingerprints(
-        *(np.array(list(ordered_map(read, pictures.sources))) for read in (_digest_or_zero, _look_or_zero))
-    )
-
-
 def joined(parts: Sequence[Fingerprints]) -> Fingerprints:
     return Fingerprints(
         np.concatenate([one.digests for one in parts]), np.concatenate([one.looks for one in parts])
@@ -75,16 +67,12 @@ def _keys(digests: np.ndarray) -> np.ndarray:
     return np.array([int(one, 16) for one in digests], np.uint64)
 
 
-def sides(card: Card, split: Split, known: Fingerprints | None = None) -> np.ndarray:
+def sides(card: Card, prints: Fingerprints) -> np.ndarray:
     """Which side each picture was on for this model or its ancestors; "" for one that is new to it."""
-    if not (card.lineage or card.held_out):
-        return np.full(len(split), "", "U5")
-    digests = known.digests if known else np.array(list(ordered_map(_digest_or_zero, split.sources)))
+    digests = prints.digests
     found = sides_of(card.lineage.files, _keys(digests)[:, None])
     if card.lineage.looks and (new := np.flatnonzero(found == "")).size:
-        looks = (
-            known.looks[new] if known else np.array(list(ordered_map(_look_or_zero, split.take(new).sources)))
-        )
+        looks = prints.looks[new]
         found[new] = sides_of(card.lineage.looks, looks[:, :1] ^ (looks[:, 1:] @ _FLIPS.T))
     if card.held_out:
         # Version 1 lists only its test pictures. Where most of them lie, it may have trained on the rest.
@@ -116,17 +104,3 @@ def extended(lineage: Lineage, splits: Mapping[str, Split], prints: Mapping[str,
         (*lineage.looks, Generation.of(looks)) if useful else lineage.looks,
         lineage.trained + len(files.get("train", ())),
     )
-
-
-def _digest_or_zero(source: Source) -> str:
-    try:
-        return digest(source)
-    except OSError:
-        return "0"
-
-
-def _look_or_zero(source: Source) -> np.ndarray:
-    try:
-        return look_of(decode(source, min_side=64))
-    except UnreadablePicture:
-        return np.zeros(1 + UNSURE_BITS, np.uint64)

@@ -33,6 +33,11 @@ def levels_for(low: float, high: float) -> Levels:
     return low, high if high > low else low + 1
 
 
+def levels_of(extents: np.ndarray) -> Levels | None:
+    """For pictures with these extents, which are NaN unless a picture is deep."""
+    return None if np.isnan(extents).all() else levels_for(np.nanmin(extents), np.nanmax(extents))
+
+
 def to_eight_bits(picture: Image.Image, rule: ResizeRule) -> Image.Image:
     if rule.decoding == 1 and picture.mode != "F":
         values, (black, white) = np.asarray(picture, np.float64), (0.0, 2.0**16)

@@ -60,6 +60,18 @@ def _distinctive(outlines: np.ndarray) -> list[np.ndarray]:
     return [np.rint(127 * one / np.abs(one).max(axis=1, keepdims=True)).astype(np.int8) for one in views]
 
 
+def copies_and_groups(digests: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """A number for each picture, shared by exact copies and by the pictures of one of the user's groups."""
+    from scipy.sparse import coo_array, csgraph
+
+    _, copies = np.unique(digests, return_inverse=True)
+    if groups is None:
+        return copies
+    theirs = len(copies) + groups
+    edges = coo_array((np.ones(len(copies)), (copies, theirs)), shape=(theirs.max() + 1,) * 2)
+    return csgraph.connected_components(edges, directed=False)[1][copies]
+
+
 def grouped(groups: np.ndarray, pairs: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """`groups`, joined along the closest pairs first. The limit keeps a video from becoming one group."""
     from scipy.cluster.hierarchy import DisjointSet
@@ -71,3 +83,9 @@ def grouped(groups: np.ndarray, pairs: np.ndarray, strata: np.ndarray) -> np.nda
             sets.merge(one, other)
             sizes[sets[one]] = size
     return np.array([sets[group] for group in groups.tolist()])
+
+
+def sets_of(groups: np.ndarray) -> list[np.ndarray]:
+    """The rows of each group that has several, largest first."""
+    every = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    return sorted((rows for rows in every if len(rows) > 1), key=len, reverse=True)

@@ -22,6 +22,7 @@ TOLERANCE = {"float32": 1e-4, "float16": 3e-2}
 # A model that is sure, or has a thousand classes and no training, hides a fault in probabilities that are all
 # near 0. Their logarithms show it. This is a share of the largest.
 LOG_TOLERANCE = {"float32": 1e-3, "float16": 1e-1}
+SMALLEST_SIGMOID = 1e-4  # ONNX Runtime's is good to about 1e-7, and gives 0 below that
 # Int8 may keep a weak model's accuracy by luck while answering differently.
 LEAST_AGREEMENT = 0.9
 PROBES = 3
@@ -69,8 +70,9 @@ class Verifier:
         if not check.max_difference <= TOLERANCE[target.precision]:
             return check, f"it differs from the Keras model by {check.max_difference:.2g}"
         if (card := self._traced.meaning) and card.task.activation and not card.logits:
+            floor = SMALLEST_SIGMOID if card.task.activation == "sigmoid" else 1e-30
             ours, theirs = (
-                np.log(np.maximum(side[card.task.output_name], 1e-30)) for side in (found, self._expected)
+                np.log(np.maximum(side[card.task.output_name], floor)) for side in (found, self._expected)
             )
             if (gap := _relative(ours, theirs, floor=1)) > LOG_TOLERANCE[target.precision]:
                 return check, f"its logits differ from the Keras model's by {gap:.2%}"

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_resnet.card import Card
 from keras_resnet.data import fingerprints
 from keras_resnet.data.datasets import Data, check_exists, open_dataset
-from keras_resnet.data.images import UnreadablePicture
+from keras_resnet.data.examining import examine, groups_of
 from keras_resnet.data.matching import aligned
 from keras_resnet.data.splits import Dataset, Split, joined
 from keras_resnet.errors import InputError
@@ -74,27 +73,27 @@ def score_pictures(
 ) -> tuple[Evaluation, Split, np.ndarray]:
     """The evaluation, the pictures that it scored under the model's labels, and the outputs for them."""
     card, task = classifier.card, classifier.card.task
-    name, offered, sides, chosen = _choose(dataset, card, split)
+    name, offered = _split_to_score(dataset, split)
+    found = examine(offered)
+    for picture, reason in found.unreadable.items():
+        say(f"Left out: cannot read {picture}: {reason}")
+    if not len(found.rows):
+        raise InputError(f"none of the {len(offered)} pictures can be read; check the files named above")
+    offered = offered.take(found.rows)
+    sides = fingerprints.sides(card, found.prints)
+    name, chosen = _choose(sides, name, split, whole=list(dataset.splits) == ["train"])
     pictures = aligned(offered.take(np.flatnonzero(chosen)), dataset.classes, card)
-    results: list[Any] = list(
-        track(classifier.stream(iter(pictures.sources), crops), "Scoring", len(pictures))
-    )
-    failed = np.array([isinstance(result, UnreadablePicture) for result in results])
-    for error in compress(results, failed):
-        say(f"Left out: {error}")
-    if failed.all():
-        raise InputError(f"none of the {len(pictures)} pictures can be read; check the files named above")
-    unreadable, pictures = tuple(compress(pictures.names, failed)), pictures.take(np.flatnonzero(~failed))
-    labels, outputs = pictures.labels, np.stack(list(compress(results, ~failed)))
+    labels = pictures.labels
+    outputs = classifier.probabilities(track(iter(pictures.sources), "Scoring", len(pictures)), crops)
     constant = np.broadcast_to(task.constant(labels, outputs.shape[1]), outputs.shape)
     evaluation = Evaluation(
         {metric.key: value for metric, value in task.scores(labels, outputs).items()},
-        task.interval(labels, outputs),
+        task.interval(labels, outputs, groups_of(offered, found)[chosen]),
         task.score(labels, constant),
         len(pictures),
         name,
         crops,
-        unreadable,
+        tuple(found.unreadable),
         untested=tuple(compress(card.labels, task.examples(labels, len(card.labels)) == 0)),
         left_out=_roles(sides[~chosen]),
         scored=_roles(sides[chosen]),
@@ -102,17 +101,19 @@ def score_pictures(
     return evaluation, pictures, outputs
 
 
-def _choose(dataset: Dataset, card: Card, wanted: str | None) -> tuple[str, Split, np.ndarray, np.ndarray]:
-    """The split's name, its pictures, the side that each was on for the model, and which to score."""
+def _split_to_score(dataset: Dataset, wanted: str | None) -> tuple[str, Split]:
     whole = list(dataset.splits) == ["train"]
     name = wanted or ("all" if whole else dataset.scored_split)
     if name not in (offered := ["all", *(("train", "val", "test") if whole else dataset.splits)]):
         raise InputError(f"the data has no split called {name!r}; it has {', '.join(offered)}")
-    pictures = joined(list(dataset.splits.values())) if whole or name == "all" else dataset.splits[name]
-    sides = fingerprints.sides(card, pictures)
+    return name, joined(list(dataset.splits.values())) if whole or name == "all" else dataset.splits[name]
+
+
+def _choose(sides: np.ndarray, name: str, wanted: str | None, whole: bool) -> tuple[str, np.ndarray]:
+    """What to call the pictures, and which to score, by the side that each was on for the model."""
     trained, chose = np.isin(sides, _TRAINED), sides == "val"
     if wanted == "all" or (name == "train" and not (whole and trained.any())):
-        return name, pictures, sides, np.ones(len(pictures), bool)
+        return name, np.ones(len(sides), bool)
     if whole and name in ("train", "val"):
         chosen = trained if name == "train" else chose
     else:
@@ -121,10 +122,8 @@ def _choose(dataset: Dataset, card: Card, wanted: str | None) -> tuple[str, Spli
         chosen = chosen if 2 * chosen.sum() >= chose.sum() or (sides == "test").any() else ~trained
     if not chosen.any():
         cause = "the model has trained on" if name != "val" or trained.all() else "no `val` picture is among"
-        raise AllTrainedOn(
-            f"{cause} all {len(pictures)} pictures; give others, or score these with --split all"
-        )
-    return "test" if name == "all" and not chosen.all() else name, pictures, sides, chosen
+        raise AllTrainedOn(f"{cause} all {len(sides)} pictures; give others, or score these with --split all")
+    return "test" if name == "all" and not chosen.all() else name, chosen
 
 
 def _roles(sides: np.ndarray) -> dict[str, int]:
@@ -157,6 +156,15 @@ def describe(result: Mapping[str, Any], task: Task) -> list[str]:
             lines.append(f"Left out: {result['left_out'][role]} pictures that {did}.")
         if result["scored"][role]:
             lines.append(f"The score is hopeful: it counts {result['scored'][role]} pictures that {did}.")
+    if fresh := result.get("without_near_copies"):
+        rest = (
+            f"; the other {fresh['images']} score {metric.show(fresh[metric.key])}"
+            if fresh[metric.key] is not None
+            else ""
+        )
+        lines.append(
+            f"{count - fresh['images']} of them share a group or a near-copy with a training picture{rest}."
+        )
     if result["untested"]:
         lines.append(f"Untested, as no scored picture has them: {some(result['untested'])}.")
     return lines

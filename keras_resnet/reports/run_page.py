@@ -1,15 +1,12 @@
 """A run's report: one HTML page that needs no other file, and the per-class scores as CSV."""
 
-import base64
 import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
@@ -22,6 +19,7 @@ from keras_resnet.data.splits import Split
 from keras_resnet.files import StrPath, write_text
 from keras_resnet.inference.evaluation import describe
 from keras_resnet.reports.activation_maps import activation_maps
+from keras_resnet.reports.pages import data_url, picture_url, render
 from keras_resnet.reports.spreadsheet import to_csv
 from keras_resnet.tasks import Metric
 
@@ -50,7 +48,8 @@ def write_report(
         figure = Figure(figsize=(8, 4.5), layout="constrained")
         plot_title = task.plot(figure, labels, outputs, card.labels)
         plot = plot_title and _drawing_url(figure)
-    page = _template().render(
+    page = render(
+        "run_page.html",
         title=Path(path).absolute().parent.name,
         task=task,
         labels=card.labels,
@@ -75,13 +74,6 @@ def write_report(
     )
     write_text(Path(path).with_name(CLASSES_FILE), to_csv(card.labels, columns))
     write_text(path, page)
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.from_string((files(__package__) / "run_page.html").read_text("utf-8"))
 
 
 def _curves(history: History) -> list[tuple[str, str]]:
@@ -129,13 +121,13 @@ def _axes(width: float, height: float) -> Any:
 def _drawing_url(figure: Figure) -> str:
     drawing = io.BytesIO()
     figure.savefig(drawing, format="svg")
-    return _data_url("image/svg+xml", drawing)
+    return data_url("image/svg+xml", drawing)
 
 
 def _mistakes(model: Any, card: Card, split: Split, outputs: np.ndarray) -> list[dict[str, Any]]:
     """The worst answers, each with maps for the outputs that went wrong."""
     found = {}
-    for row in np.argsort(-card.task.losses(split.labels, outputs), kind="stable").tolist():
+    for row in np.lexsort((-outputs.max(axis=1), -card.task.losses(split.labels, outputs))).tolist():
         if views := card.task.mistake(split.labels[row], outputs[row], card.labels):
             with suppress(
                 UnreadablePicture
@@ -150,7 +142,7 @@ def _mistakes(model: Any, card: Card, split: Split, outputs: np.ndarray) -> list
     return [
         {
             "name": split.names[row],
-            "picture": _picture_url(image),
+            "picture": picture_url(image),
             "views": [
                 {"caption": caption, "map": _map_url(heat)}
                 for (_, caption), heat in zip(views, heats, strict=False)
@@ -160,23 +152,12 @@ def _mistakes(model: Any, card: Card, split: Split, outputs: np.ndarray) -> list
     ]
 
 
-def _picture_url(image: np.ndarray) -> str:
-    picture, encoded = Image.fromarray(image), io.BytesIO()
-    picture.thumbnail((256, 256))
-    picture.save(encoded, "JPEG", quality=85)
-    return _data_url("image/jpeg", encoded)
-
-
 def _map_url(heat: np.ndarray) -> str:
     """One pixel for each cell of the map; the browser stretches it over the picture."""
     scaled = (heat - heat.min()) / (np.ptp(heat) or 1)
     encoded = io.BytesIO()
     Image.fromarray(colormaps["inferno"](scaled, bytes=True)).save(encoded, "PNG")
-    return _data_url("image/png", encoded)
-
-
-def _data_url(media_type: str, content: io.BytesIO) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
+    return data_url("image/png", encoded)
 
 
 def _flattened(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

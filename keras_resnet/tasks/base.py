@@ -169,9 +169,11 @@ class Task(ABC):
         """The best outputs for one who never looks at the picture."""
         return self.targets(labels, width).mean(axis=0)
 
-    def interval(self, labels: np.ndarray, outputs: np.ndarray) -> tuple[float, float]:
-        """The score's 95% confidence interval."""
-        low, high = bootstrap(lambda rows: self.score(labels[rows], outputs[rows]), len(labels))
+    def interval(
+        self, labels: np.ndarray, outputs: np.ndarray, groups: np.ndarray | None = None
+    ) -> tuple[float, float]:
+        """The score's 95% confidence interval. The pictures of one group count as one draw."""
+        low, high = bootstrap(lambda rows: self.score(labels[rows], outputs[rows]), len(labels), groups)
         return max(low, 0.0), min(high, 1.0) if self.metric.higher_is_better else high
 
     def points_lost(self, score: float, reference: float) -> float:
@@ -209,6 +211,9 @@ class Task(ABC):
     def predictions(self, row: np.ndarray, names: Sequence[str], top: int) -> Any:
         """One picture's outputs, as `Classifier.predict` gives them."""
 
+    def label_text(self, label: Any, names: Sequence[str]) -> str:
+        return ", ".join(f"{name} {value:.4g}" for name, value in zip(names, label, strict=True))
+
     def to_json(self, predictions: Any) -> dict[str, Any]:
         return {"predictions": [asdict(one) for one in predictions]}
 
@@ -228,10 +233,17 @@ class Task(ABC):
         return None
 
 
-def bootstrap(statistic: Callable[[np.ndarray], float], count: int) -> tuple[float, float]:
+def bootstrap(
+    statistic: Callable[[np.ndarray], float], count: int, groups: np.ndarray | None = None
+) -> tuple[float, float]:
     """A 95% interval from the standard error of a statistic of some of `count` rows."""
     random = np.random.default_rng(0)
-    error = np.nanstd([statistic(random.integers(0, count, count)) for _ in range(_RESAMPLES)])
+    kinds, group = np.unique(np.arange(count) if groups is None else groups, return_inverse=True)
+    draws = (
+        np.bincount(random.integers(0, len(kinds), len(kinds)), minlength=len(kinds))
+        for _ in range(_RESAMPLES)
+    )
+    error = np.nanstd([statistic(np.repeat(np.arange(count), times[group])) for times in draws])
     whole = statistic(np.arange(count))
     return float(whole - 1.96 * error), float(whole + 1.96 * error)
 

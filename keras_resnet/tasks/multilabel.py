@@ -164,6 +164,9 @@ class MultiLabel(Task):
             f"{one.probability:6.1%}  {'yes' if one.present else 'no ':3}  {one.label}" for one in predictions
         ]
 
+    def label_text(self, label: np.ndarray, names: Sequence[str]) -> str:
+        return ", ".join(names[tag] for tag in np.flatnonzero(label).tolist()) or "no tags"
+
     def mistake(self, label: np.ndarray, row: np.ndarray, names: Sequence[str]) -> list[tuple[int, str]]:
         wrong = [tag for tag in ranking(np.abs(row - label)).tolist() if self.present(row)[tag] != label[tag]]
         return [

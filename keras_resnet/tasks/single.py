@@ -112,13 +112,21 @@ class SingleLabel(Task):
     def constant(self, labels: np.ndarray, width: int) -> np.ndarray:
         return self.examples(labels, width) / len(labels)
 
-    def interval(self, labels: np.ndarray, outputs: np.ndarray) -> tuple[float, float]:
-        """Wilson's, which is not empty at 100%."""
+    def interval(
+        self, labels: np.ndarray, outputs: np.ndarray, groups: np.ndarray | None = None
+    ) -> tuple[float, float]:
+        """Wilson's, which is not empty at 100%, for as many independent pictures as these are worth."""
         from scipy.stats import binomtest
 
-        right = round(self.score(labels, outputs) * len(labels))
-        low, high = binomtest(right, len(labels)).proportion_ci(method="wilson")
-        return float(low), float(high)
+        right = outputs.argmax(axis=1) == labels
+        _, group, sizes = np.unique(
+            np.arange(len(right)) if groups is None else groups, return_inverse=True, return_counts=True
+        )
+        between = np.square(np.bincount(group, right - right.mean())).sum()
+        effect = between / (len(right) * right.var()) if right.var() else np.square(sizes).sum() / len(right)
+        worth = max(round(len(right) / max(effect, 1)), 1)
+        low, high = binomtest(round(right.mean() * worth), worth).proportion_ci(method="wilson")
+        return min(float(low), float(right.mean())), max(float(high), float(right.mean()))
 
     def loss_interval(
         self, labels: np.ndarray, outputs: np.ndarray, reference: np.ndarray
@@ -129,6 +137,9 @@ class SingleLabel(Task):
         lost, gained = ((changed.sum() + 1) / count for changed in (before & ~after, after & ~before))
         error = 1.96 * np.sqrt((lost + gained - (lost - gained) ** 2) / count)
         return float(100 * max(lost - gained - error, -1)), float(100 * min(lost - gained + error, 1))
+
+    def label_text(self, label: int, names: Sequence[str]) -> str:
+        return names[label]
 
     def mistake(self, label: int, row: np.ndarray, names: Sequence[str]) -> list[tuple[int, str]]:
         views = (("Predicted", int(row.argmax())), ("True", label)) if row.argmax() != label else ()

@@ -32,8 +32,12 @@ def in_batches(function: Callable[[np.ndarray], np.ndarray], batches: Iterable[n
 
 
 def pooled_features(model: keras.Model, split: Split, rule: ResizeRule) -> np.ndarray:
+    return features_of(pooled_body(model), split, rule)
+
+
+def features_of(body: keras.Model, split: Split, rule: ResizeRule) -> np.ndarray:
     batches = track(load_batches(split.sources, rule, BATCH), "Features", math.ceil(len(split) / BATCH))
-    return in_batches(pooled_body(model).predict_on_batch, batches)
+    return in_batches(body.predict_on_batch, batches)
 
 
 def fit_head(features: np.ndarray, pictures: Split, balance: float, inverse_penalty: float) -> Head:

@@ -4,10 +4,12 @@ import os
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from keras_resnet.card import LABELS_FILE, Card, labels_text
 from keras_resnet.data.datasets import Data
 from keras_resnet.data.preparation import PreparedData
-from keras_resnet.data.splits import Dataset
+from keras_resnet.data.splits import Dataset, Split
 from keras_resnet.files import write_json, write_text
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.evaluation import AllTrainedOn, score_pictures
@@ -52,7 +54,7 @@ def write_ending(
     classifier, crops = Classifier(runtime), record["settings"]["recipe"]["test_crops"]
     try:
         evaluation, pictures, outputs = score_pictures(classifier, data, crops)
-        result = evaluation.to_dict()
+        result = evaluation.to_dict() | _without_near_copies(pictures, outputs, data.train)
     except AllTrainedOn:
         evaluation, pictures, outputs = score_pictures(classifier, data, crops, "train")
         result = {card.task.metric.key: None, "images": 0, "split": "train", "crops": crops}
@@ -66,3 +68,15 @@ def write_ending(
     )
     run.write_record(record)  # last, because a record with a result marks the run as finished
     run.checkpoint.unlink(missing_ok=True)
+
+
+def _without_near_copies(scored: Split, outputs: np.ndarray, train: Split) -> dict[str, Any]:
+    """Where the user's own splits share near-copies, the score on the other pictures."""
+    if (
+        scored.groups is None
+        or train.groups is None
+        or (fresh := ~np.isin(scored.groups, train.groups)).all()
+    ):
+        return {}
+    score = scored.task.score(scored.labels[fresh], outputs[fresh]) if fresh.any() else None
+    return {"without_near_copies": {scored.task.metric.key: score, "images": int(fresh.sum())}}

@@ -42,11 +42,7 @@ class Trials:
 
 def cross_validated_errors(views: list[np.ndarray], targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Squared errors on each picture's first view, having learned from every view of the other groups."""
-    count, variance = len(targets), views[0].var(axis=0)
-    every = (np.concatenate(views) - views[0].mean(axis=0)) / np.sqrt(
-        variance + 0.1 * variance.mean() + 1e-12
-    )
-    every /= np.linalg.norm(every[:count]) / np.sqrt(count) or 1
+    count, every = len(targets), standardised(views)
     gram, targets = (every @ every.T).astype(np.float64), targets - targets.mean(axis=0)
     errors = np.empty(targets.shape)
     for known, held in GroupKFold(FOLDS).split(targets, groups=groups):
@@ -55,6 +51,15 @@ def cross_validated_errors(views: list[np.ndarray], targets: np.ndarray, groups:
         fitted = ridge.fit(gram[np.ix_(rows, rows)], targets[rows % count])
         errors[held] = (fitted.predict(gram[np.ix_(held, rows)]) - targets[held]) ** 2
     return errors
+
+
+def standardised(views: list[np.ndarray]) -> np.ndarray:
+    """All their rows, scaled so that the first view's features count alike and have a mean length of one."""
+    variance = views[0].var(axis=0)
+    every = (np.concatenate(views) - views[0].mean(axis=0)) / np.sqrt(
+        variance + 0.1 * variance.mean() + 1e-12
+    )
+    return every / (float(np.linalg.norm(every[: len(views[0])]) / np.sqrt(len(views[0]))) or 1)
 
 
 def _describer(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:

@@ -93,3 +93,20 @@ def test_a_run_with_no_mistakes_and_no_history(show, page):
 def test_a_picture_that_has_gone_does_not_stop_the_report(show, page, tmp_path):
     show("ab", truth=[0, 1], predicted=[1, 0], sources=[np.zeros((8, 8, 3), np.uint8), tmp_path / "gone.jpg"])
     assert page.locator(".mistake").count() == 1
+
+
+def test_on_a_phone_nothing_is_clipped_or_broken_and_a_large_matrix_answers_a_tap(show, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    truth = np.arange(60) % 30
+    show([f"Golden Delicious {index}" for index in range(30)], truth, np.where(truth == 29, 0, truth))
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    last = page.locator("#classes th").last.bounding_box()
+    assert last["x"] + last["width"] <= 390
+    assert page.locator("#curves img").first.bounding_box()["height"] > 200
+    assert page.locator("#settings td").first.bounding_box()["width"] > 200
+    canvas = page.locator("canvas")
+    canvas.scroll_into_view_if_needed()
+    box = canvas.bounding_box()
+    for event in ("pointerdown", "click"):  # a tap moves no pointer beforehand
+        canvas.dispatch_event(event, {"clientX": box["x"] + 3, "clientY": box["y"] + box["height"] - 3})
+    assert page.inner_text("#pointed") == "Golden Delicious 29 → Golden Delicious 0: 2 of 2"

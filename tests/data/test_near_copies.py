@@ -6,8 +6,9 @@ import pytest
 from PIL import Image, ImageEnhance, ImageOps
 from scipy.sparse.csgraph import connected_components
 
-from keras_resnet import Card, ResizeRule, open_dataset
+from keras_resnet import Card, ResizeRule, Spec, evaluate, open_dataset, train
 from keras_resnet.data.preparation import find_unlabelled, prepare_data
+from keras_resnet.tasks import Regression, SingleLabel
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +78,23 @@ def test_no_near_copy_of_a_held_out_picture_is_taken_as_unlabelled(flowers, tmp_
     for number, picture in enumerate([*copies_of(flowers.sources[1])[3:], Image.open(flowers.sources[2])]):
         picture.save(tmp_path / f"{number}.png")
     assert list(find_unlabelled(tmp_path, data, Card((), ResizeRule()), 0)[0].sources) == [tmp_path / "2.png"]
+
+
+@pytest.mark.parametrize("task", [SingleLabel(), Regression()])
+def test_copies_do_not_narrow_an_interval(task):
+    random = np.random.default_rng(0)
+    outputs = random.random((80, 2))
+    labels = random.integers(0, 2, 80) if task.activation else random.random((80, 2))
+    rows = np.arange(80).repeat(5)
+    assert task.interval(labels[rows], outputs[rows], rows) == pytest.approx(task.interval(labels, outputs))
+    assert np.ptp(task.interval(labels[rows], outputs[rows])) < 0.6 * np.ptp(task.interval(labels, outputs))
+
+
+def test_a_leak_between_the_users_splits_is_named_and_scored_apart(flowers, tmp_path):
+    few = flowers.sample(40, seed=0)
+    test = [*(copies_of(file)[3] for file in few.sources[:6]), *few.sources[30:]]
+    data = {"train": (few.sources[:30], few.labels[:30]), "test": (test, [*few.labels[:6], *few.labels[30:]])}
+    run = train(data, Spec((1,), (4,), stem="cifar"), tmp_path, steps=1, batch_size=4)
+    fresh = evaluate(run, (few.sources[30:], few.labels[30:]))
+    assert run.record["result"]["without_near_copies"] == {"top1": fresh.top1, "images": 10}
+    assert "6 of them share a group or a near-copy" in (tmp_path / "report.html").read_text()

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from keras import applications, layers
 
-from keras_resnet import Classifier, InputError, ResizeRule, export
+from keras_resnet import Classifier, InputError, ResizeRule, ResNet, Spec, export
 from keras_resnet.card import parse_labels
 from keras_resnet.export import verify
 
@@ -187,3 +187,14 @@ def test_a_custom_layer_is_not_called_damage(tmp_path):
     keras.Sequential([keras.Input((8, 8, 3)), Twice()]).save(tmp_path / "m.keras")
     with pytest.raises(InputError, match=r"needs your own code, Twice.*custom_objects"):
         export.to_onnx(tmp_path / "m.keras", tmp_path / "m.onnx")
+
+
+def test_a_model_that_is_very_sure_of_absent_tags_passes_its_check_and_keeps_their_order(digits, tmp_path):
+    body = ResNet(Spec((1,), (4,), stem="cifar"), include_top=False, pooling="avg")
+    head = keras.layers.Dense(4, "sigmoid", kernel_initializer="zeros")
+    model = keras.Sequential([keras.Input((8, 8, 3)), body, head])
+    head.bias.assign(np.float32([-40, -17, -12, 3]))
+    assert export.to_onnx(model, tmp_path / "m.onnx").max_difference < 1e-6
+    head.kernel.assign(np.eye(4, dtype="float32"))
+    file = export.to_tflite(model, tmp_path / "m.tflite", int8=digits[0][:40])
+    assert (np.diff(Classifier(file.path).probabilities(digits[0][:1])[0, 1:]) > 0).all()

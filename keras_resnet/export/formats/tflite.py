@@ -78,7 +78,9 @@ class _Executor(Executor):
         return node.weights.is_depthwise
 
     def dense(self, node: Node, x: Any) -> Any:
-        return self._as_conv(node, x) if node.quant else super().dense(node, x)
+        assert node.weights
+        rounded = node.quant or node.weights.step is not None
+        return self._as_conv(node, x) if rounded else super().dense(node, x)
 
     def affine(self, node: Node, x: Any) -> Any:
         return self._as_conv(node, x) if node.quant else super().affine(node, x)

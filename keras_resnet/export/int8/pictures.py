@@ -10,6 +10,7 @@ import numpy as np
 
 from keras_resnet.card import Card
 from keras_resnet.data.datasets import open_dataset
+from keras_resnet.data.examining import examine
 from keras_resnet.data.fingerprints import MAYBE_TRAINED, digest, sides
 from keras_resnet.data.folders import find_pictures
 from keras_resnet.data.images import UnreadablePicture, load_image, unless_unreadable
@@ -71,9 +72,10 @@ def _open(data: Any, card: Card, images: Any) -> Dataset:
 
 def _by_lineage(dataset: Dataset, card: Card) -> Dataset:
     """In data without splits, the pictures that the model trained on calibrate, and the others check."""
-    if dataset.held_out:
+    if dataset.held_out or not (card.lineage or card.held_out):
         return dataset
-    trained = np.isin(sides(card, dataset.train), ["train", MAYBE_TRAINED])
+    found, trained = examine(dataset.train), np.zeros(len(dataset.train), bool)
+    trained[found.rows] = np.isin(sides(card, found.prints), ["train", MAYBE_TRAINED])
     if trained.all() or trained.sum() < FEWEST_PICTURES:
         return dataset
     parts = {"train": np.flatnonzero(trained), "test": np.flatnonzero(~trained)}

@@ -36,13 +36,17 @@ class Quantiser:
         self._usual = quantise(graph, self._statistics, *USUAL)
 
     def attempts(self, float_scores: bool) -> Iterator[Attempt]:
-        """`float_scores` leaves the step from logits to probabilities in float. Other outputs always are."""
+        """`float_scores` leaves a softmax in float. Other outputs always are."""
         (end,) = self._graph.outputs.values()
         last = self._graph.before_reshapes(end)
-        # Eight bits hold a probability, but would cost an amount its range or its precision.
-        scores = [last.name] if float_scores or last.op not in _SQUASHING else []
-        if scores and last.op in (*_SQUASHING, "dense"):
-            scores.append(self._graph.before_reshapes(last.sources[0]).name)
+        # Eight bits name the best class, but cost an amount its precision, and unlikely tags their order.
+        scores = [last.name] if float_scores or last.op != "Softmax" else []
+        # TFLite's converter rounds all that follows a rounded input, so a sigmoid's layer reads floats too.
+        while scores and last.op in (*_SQUASHING, "dense"):
+            before, last = last, self._graph.before_reshapes(last.sources[0])
+            scores.append(last.name)
+            if before.op != "Sigmoid":
+                break
         yield Attempt(self._usual.with_float_tensors(scores), "the usual ranges")
         if self._best is not self._usual:
             yield Attempt(self._best.with_float_tensors(scores), "searched ranges")
