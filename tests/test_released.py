@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import keras_resnet
 from keras_resnet import Classifier, InputError, Run, evaluate
@@ -63,13 +63,18 @@ def test_a_finished_run_is_finished_and_exports_over_its_old_files(released, cli
     done = cli(*COMMAND.split(), "finished")
     assert "already finished" in done.stderr and done.stdout.startswith("top-1")
     assert (released / "finished/model.keras").read_bytes() == before
-    keras_resnet.export.to_folder("finished", "exports", formats=["onnx"])
+    files, changed = set((released / "exports").iterdir()), Run("finished").load_model()
+    same = shutil.copytree("exports", released / "same")
+    keras_resnet.export.to_folder("finished", same, formats=["onnx"])
+    assert {path.name for path in same.iterdir()} == {path.name for path in files}
+    changed.weights[-2].assign(changed.weights[-2] * 1.1)
+    keras_resnet.export.to_folder(changed, "exports", formats=["onnx"])
     assert {path.name for path in (released / "exports").iterdir()} == {
         "model.onnx",
         "labels.txt",
         "report.json",
     }
-    assert_same_predictions("exports/model.onnx", released, 1e-4)
+    assert_same_predictions(same / "model.onnx", released, 1e-4)
     assert evaluate("exports/model.onnx", "digits").images == 12
 
 
@@ -92,3 +97,16 @@ def test_training_on_from_a_run_keeps_its_test_pictures(released):
     )
     assert next(tested) == next(tested)
     assert (run.record["result"]["top1"], run.record["settings"]["recipe"]["flip"]) == (1, False)
+
+
+def test_a_run_knows_its_training_pictures_and_new_ones_by_name(released):
+    trained = json.loads((released / "finished/split.json").read_text())["train"]
+    first = released / "digits" / trained[0]
+    ImageOps.invert(Image.open(first)).save(first.with_stem("new"))
+    result = evaluate("finished", "digits")
+    assert (result.images, result.left_out["trained"]) == (13, len(trained))
+    for name in trained[::3]:
+        (released / "part" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(released / "digits" / name, released / "part" / name)
+    with pytest.raises(InputError, match="has trained on all"):
+        evaluate("finished", "part")

@@ -85,11 +85,7 @@ def train(
     run = training.train(**own | overrides)
     result = run.record["result"]
     typer.echo("\n".join(map(printable, describe(result, run.task))))
-    typer.echo(
-        printable(
-            f"The model of epoch {result['epoch']} is in {run}, and its report is {run.path / 'report.html'}"
-        )
-    )
+    typer.echo(printable(f"The model is in {run}, and its report is {run.path / 'report.html'}"))
 
 
 def stop_on_interrupt() -> None:

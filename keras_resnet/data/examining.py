@@ -46,7 +46,7 @@ def examine(pictures: Split) -> Examined:
 def groups_of(readable: Split, found: Examined) -> np.ndarray:
     """A number for each picture, shared by copies, near-copies and the user's groups."""
     exact = near_copies.copies_and_groups(found.prints.digests, readable.groups)
-    return near_copies.grouped(exact, near_copies.links(found.outlines), readable.strata)
+    return near_copies.grouped(exact, found.outlines, readable.strata)
 
 
 def _facts(source: Source) -> tuple[str, np.ndarray, tuple[int, int], Levels, np.ndarray] | str:

@@ -206,7 +206,10 @@ def _split_folders(root: Path, subfolders: ClassFolders) -> dict[str, ClassFolde
     splits: dict[str, ClassFolders] = {}
     used = set()
     for name, split in named.items():
-        if classes := _class_folders(root / name):
+        classes = _class_folders(root / name)
+        if len(classes) == 1 and split_named(only := next(iter(classes))) == split:  # as unzipping leaves it
+            classes = _class_folders(root / name / only) or classes
+        if classes:
             if split in splits:
                 raise InputError(f"{root} has two {split} folders, one of them {name}; merge or rename one")
             splits[split] = classes

@@ -8,6 +8,7 @@ from PIL import Image
 FREQUENCIES = 12  # along each side
 MARGIN = 0.08  # of a side; frames, and crops that differ a little, show mostly there
 ALIKE = 0.58  # the cosine from which two outlines are of one thing
+SURE = 0.9  # and from which they cannot be mere look-alikes
 NEIGHBOURS = 10
 SMALLEST_LIMIT, LIMIT_SHARE = 12, 0.1  # a run of look-alikes is cut at this size, or this share of its class
 FAINTEST = 0.02  # an outline of less strength is that of a blank picture
@@ -30,13 +31,13 @@ def outline_of(picture: Image.Image) -> np.ndarray:
     return (outline / strength if strength > FAINTEST else 0 * outline).astype(np.float16)
 
 
-def links(outlines: np.ndarray) -> np.ndarray:
-    """The pairs of rows that are near-copies, closest first."""
+def links(outlines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of rows that are near-copies, closest first, and their cosines."""
     from usearch.index import Index
 
     rows = np.flatnonzero(outlines.any(axis=1))
     if len(rows) < 2:
-        return np.empty((0, 2), int)
+        return np.empty((0, 2), int), np.empty(0)
     plain, mirrored = _distinctive(outlines[rows].astype(np.float32))
     # Whole numbers and one thread build the same index on every machine, and so give the same split.
     index = Index(ndim=plain.shape[1], metric="cos", dtype="i8", expansion_add=48, expansion_search=32)
@@ -46,7 +47,9 @@ def links(outlines: np.ndarray) -> np.ndarray:
     filled = np.hstack([np.arange(one.keys.shape[1]) < one.counts[:, None] for one in found])
     own, place = np.nonzero(filled & (distances < 1 - ALIKE) & (others != np.arange(len(rows))[:, None]))
     order = np.argsort(distances[own, place], kind="stable")
-    return rows[np.column_stack([own, others[own, place].astype(int)])[order]]
+    return rows[np.column_stack([own, others[own, place].astype(int)])[order]], 1 - distances[own, place][
+        order
+    ]
 
 
 def _distinctive(outlines: np.ndarray) -> list[np.ndarray]:
@@ -72,13 +75,17 @@ def copies_and_groups(digests: np.ndarray, groups: np.ndarray | None) -> np.ndar
     return csgraph.connected_components(edges, directed=False)[1][copies]
 
 
-def grouped(groups: np.ndarray, pairs: np.ndarray, strata: np.ndarray) -> np.ndarray:
+def grouped(groups: np.ndarray, outlines: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """`groups`, joined along the closest pairs first. The limit keeps a video from becoming one group."""
     from scipy.cluster.hierarchy import DisjointSet
 
     sets, sizes = DisjointSet(np.unique(groups).tolist()), np.bincount(groups).tolist()
-    limits = np.maximum(LIMIT_SHARE * np.bincount(strata), SMALLEST_LIMIT)[strata]
-    for (one, other), limit in zip(groups[pairs].tolist(), limits[pairs].max(axis=1).tolist(), strict=True):
+    pairs, cosines = links(outlines)
+    peers = np.bincount(strata)[strata][pairs].max(axis=1)
+    # A small class of look-alikes must stay in three groups or more, or it could not be tested.
+    least = np.where(cosines >= SURE, SMALLEST_LIMIT, np.minimum(SMALLEST_LIMIT, np.maximum(peers // 3, 1)))
+    limits = np.maximum(LIMIT_SHARE * peers, least)
+    for (one, other), limit in zip(groups[pairs].tolist(), limits.tolist(), strict=True):
         if sets[one] != sets[other] and (size := sizes[sets[one]] + sizes[sets[other]]) <= limit:
             sets.merge(one, other)
             sizes[sets[one]] = size

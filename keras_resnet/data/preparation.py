@@ -120,7 +120,7 @@ def find_unlabelled(folder: StrPath, data: PreparedData, card: Card, seed: int) 
     if not (count := len(found.rows)):
         raise InputError(f"none of the pictures in {folder} can be read; check the files named above")
     chosen, prints = chosen.take(found.rows), found.prints
-    pairs = near_copies.links(np.concatenate([found.outlines, data.held_outlines]))
+    pairs, _ = near_copies.links(np.concatenate([found.outlines, data.held_outlines]))
     known = np.flatnonzero(fingerprints.sides(card, prints) != "")
     leaking = pairs.min(axis=1)[pairs.max(axis=1) >= count]
     new = np.setdiff1d(np.unique(prints.digests, return_index=True)[1], [*known, *leaking])

@@ -19,7 +19,8 @@ from keras_resnet.tasks import Task, task_for
 from keras_resnet.text import plain, some
 
 _ID = re.compile(
-    r"(.*[ .-])?(id|index|idx|uid|uuid|no\.?|#)|row|(image|picture|photo|patient)id|unnamed: \d+|"
+    r"(.*[ .-])?(id|index|idx|uid|uuid|no\.?|nr\.?|#)|row|sample|serial( number)?"
+    r"|(image|picture|photo|patient)id|unnamed: \d+|"
 )
 _PICTURE = re.compile(r"image|img|file|path|photo|picture|name")
 
@@ -85,7 +86,7 @@ def read_table(
         "have an empty target, and are left out", np.compress(~given, numbers).tolist(), pictures, numbers
     )
     _mention(
-        f"are empty, which is taken as no {task.names_title}",
+        f"have an empty target, which is taken as no {task.names_title}",
         np.compress(blank, numbers).tolist(),
         pictures,
         numbers,
@@ -191,15 +192,14 @@ def _target_titles(
             and not any(re.fullmatch(r"[-+\d.,eE ]+", c) for c in cells)
         )
 
-    counting = [
-        [str(start + row) for row in range(len(cells))]
-        for cells in list(columns.values())[:1]
-        for start in (0, 1)
-    ]
+    def counts_up(cells: list[str]) -> bool:
+        steps = set(np.diff(list(map(int, cells))).tolist()) if all(map(str.isdecimal, cells)) else {0}
+        return len(cells) > 9 and len(steps) == 1 and min(steps) > 0
+
     serial = [
         title
         for title, cells in columns.items()
-        if is_serial(cells) or (len(cells) > 9 and cells in counting)
+        if is_serial(cells) or (title == next(iter(columns)) and counts_up(cells))
     ]
     ids = [
         title
@@ -209,7 +209,7 @@ def _target_titles(
     if len(ids) == len(columns):  # class_id is the target after all
         ids = [title for title in ids if len(set(columns[title])) == len(columns[title])][: len(columns) - 1]
     if ids:
-        say(f"Not taking {some(ids)} as targets, as they look like ids; --target chooses the columns.")
+        say(f"Passing over what looks like an id: {some(ids)}. --target chooses the columns.")
     return [title for title in columns if title not in ids]
 
 

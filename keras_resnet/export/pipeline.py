@@ -19,7 +19,7 @@ from keras_resnet.export.options import Options, Target
 from keras_resnet.export.placing import EarlierExport, place, remove
 from keras_resnet.export.report import REPORT_FILE, ExportedFile, ExportError, Report
 from keras_resnet.export.traced import NAME_THE_RANGE, TracedModel, trace_model
-from keras_resnet.export.verify import Verifier
+from keras_resnet.export.verify import Verifier, gives_the_same
 from keras_resnet.files import write_json, write_text
 from keras_resnet.progress import libraries_silenced, say
 
@@ -45,6 +45,8 @@ def run(
     earlier = EarlierExport(folder) if folder else None
     if earlier:
         earlier.check_labels(labels)
+        if any(gives_the_same(traced, file) for file in earlier.unsigned_files()[:1]):
+            earlier.report["model_digest"] = traced.digest
     pictures = None if data is None else _pictures_for(traced, data, options)
     job = _Job(traced, pictures, options)
     # Drafts are made elsewhere, so that a kill leaves nothing half-written beside the user's files.

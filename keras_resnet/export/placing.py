@@ -78,6 +78,13 @@ class EarlierExport:
         listed = self.report.get("files", {}).get(path.name, {}).get("bytes")
         return (path.is_file() and listed == path.stat().st_size) or _is_marked(path)
 
+    def unsigned_files(self) -> list[Target]:
+        """The float32 files of a version 1 export, whose report does not say which model they are."""
+        every = [Target(one, "float32", self.folder / one.file_name("float32")) for one in FORMATS.values()]
+        return [
+            one for one in every if self.report and "model_digest" not in self.report and one.path.exists()
+        ]
+
     def check_labels(self, labels: str) -> None:
         path = self.folder / LABELS_FILE
         if labels and path.exists() and path.read_bytes() != _encoded(labels) and not self.wrote(path):

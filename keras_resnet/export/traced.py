@@ -101,6 +101,8 @@ def trace_model(model: Any, options: Options, fixed_size: bool = False) -> Trace
         meaning = complete_card(
             model.name, card, replace(rule, size=size), end.shape[1], added or ending, **said
         )
+        if meaning.logits and not (options.task or loss or card):
+            say(f"Taking {model.name}'s outputs as logits. If they are amounts, give --task regression.")
         run = partial(_named, run, LOGITS if meaning.logits else meaning.task.output_name, added)
     free = getattr(model, "inputs", None) and not (
         fixed_size or options.height_and_width or (height and width)

@@ -1,6 +1,7 @@
 """Run a written file in its real runtime, and hold it to the Keras model."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -116,6 +117,19 @@ class Verifier:
                 f"under {least:.1%}"
             )
         return None
+
+
+def gives_the_same(traced: TracedModel, file: Target) -> bool:
+    """Whether an existing file is of this model, by its labels and its answers."""
+    images = _probes(traced.graph.at_size(traced.size).input_shape(1))
+    with suppress(InputError, ValueError):
+        runtime = file.format.reader(file.path, 1)
+        if runtime.size == traced.size and (runtime.card and runtime.card.labels) == (
+            traced.card and traced.card.labels
+        ):
+            found, expected = runtime.outputs(images), traced.run(images)
+            return all(np.allclose(found.get(name, np.nan), x, 1e-2, 1e-30) for name, x in expected.items())
+    return False
 
 
 def _in_batches(

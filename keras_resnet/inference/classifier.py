@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ class Classifier:
         threads: int | None = None,
         runtime: str | None = None,
     ) -> None:
-        if locate(model)[0] == "catalog":
+        kind, source = locate(model)
+        self.file = source if isinstance(source, Path) else None
+        if kind == "catalog":
             checkpoint_for(model)
         self.runtime = model if isinstance(model, Runtime) else open_runtime(model, threads, runtime)
         if self.runtime.resize is None and preprocess is None:

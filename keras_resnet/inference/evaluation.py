@@ -1,8 +1,10 @@
 """Scores on labelled pictures that the model did not train on, each beside the trivial answer."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from keras_resnet.data.splits import Dataset, Split, joined
 from keras_resnet.errors import InputError
 from keras_resnet.files import StrPath
 from keras_resnet.inference.classifier import Classifier, check_crops
+from keras_resnet.inference.sources import RUN_MODEL, RUN_SPLIT
 from keras_resnet.progress import say, track
 from keras_resnet.tasks import Task
 from keras_resnet.text import some
@@ -40,6 +43,7 @@ class Evaluation:
     untested: tuple[str, ...]  # the model's labels that no scored picture has
     left_out: dict[str, int]  # how many were not scored because they "trained" or "chose" the model
     scored: dict[str, int]  # and how many such were scored all the same
+    by_name: dict[str, float]  # the error of each number, where there are several
 
     def __getattr__(self, name: str) -> float:
         try:
@@ -81,6 +85,8 @@ def score_pictures(
         raise InputError(f"none of the {len(offered)} pictures can be read; check the files named above")
     offered = offered.take(found.rows)
     sides = fingerprints.sides(card, found.prints)
+    if card.resize.decoding == 1 and not (card.lineage or card.ids):
+        sides = _version_1_sides(classifier.file, offered, sides)
     name, chosen = _choose(sides, name, split, whole=list(dataset.splits) == ["train"])
     pictures = aligned(offered.take(np.flatnonzero(chosen)), dataset.classes, card)
     labels = pictures.labels
@@ -97,8 +103,20 @@ def score_pictures(
         untested=tuple(compress(card.labels, task.examples(labels, len(card.labels)) == 0)),
         left_out=_roles(sides[~chosen]),
         scored=_roles(sides[chosen]),
+        by_name=task.own_scores(labels, outputs, card.labels),
     )
     return evaluation, pictures, outputs
+
+
+def _version_1_sides(file: Path | None, pictures: Split, guessed: np.ndarray) -> np.ndarray:
+    """Such a card lists only test pictures, but its run folder names them all."""
+    if not (file and file.name == RUN_MODEL and (split := file.with_name(RUN_SPLIT)).is_file()):
+        say("A version 1 file does not remember its training pictures; for a sure score, give its run.")
+        return guessed
+    listed = {name: side for side, names in json.loads(split.read_bytes()).items() for name in names}
+    named = np.array([listed.get(name, "") for name in pictures.names], "U5")
+    renamed = (named[guessed == "test"] != "test").any()
+    return guessed if renamed else np.where(guessed == "test", guessed, named)
 
 
 def _split_to_score(dataset: Dataset, wanted: str | None) -> tuple[str, Split]:
@@ -147,6 +165,8 @@ def describe(result: Mapping[str, Any], task: Task) -> list[str]:
         f"95% interval {' to '.join(map(metric.show, ends))}; "
         f"always giving one answer scores {metric.show(trivial)}"
     )
+    if own := result.get("by_name"):
+        lines.append(f"In each one's own units: {', '.join(f'{n} {metric.show(x)}' for n, x in own.items())}")
     if not metric.gain(score, trivial) > 0:
         lines.append("The model does not beat that trivial answer.")
     elif min(metric.gain(end, trivial) for end in ends) <= 0:

@@ -18,6 +18,7 @@ from keras_resnet.weights.catalog import is_model_name, no_checkpoint, resolve
 from keras_resnet.weights.checkpoints import Checkpoint
 
 Kind = Literal["object", "catalog", "keras", "onnx", "tflite", "savedmodel"]
+RUN_SPLIT = "split.json"
 RUN_MODEL = "model.keras"
 RUN_RECORD = "run.json"
 _SUFFIXES: dict[str, Kind] = {".keras": "keras", ".onnx": "onnx", ".tflite": "tflite"}

@@ -165,6 +165,10 @@ class Task(ABC):
     def scores(self, labels: np.ndarray, outputs: np.ndarray) -> dict[Metric, float]:
         return {self.metric: self.score(labels, outputs)}
 
+    def own_scores(self, labels: np.ndarray, outputs: np.ndarray, names: Sequence[str]) -> dict[str, float]:
+        """Each name's score, where their mean says too little."""
+        return {}
+
     def constant(self, labels: np.ndarray, width: int) -> np.ndarray:
         """The best outputs for one who never looks at the picture."""
         return self.targets(labels, width).mean(axis=0)
@@ -238,7 +242,8 @@ def bootstrap(
 ) -> tuple[float, float]:
     """A 95% interval from the standard error of a statistic of some of `count` rows."""
     random = np.random.default_rng(0)
-    kinds, group = np.unique(np.arange(count) if groups is None else groups, return_inverse=True)
+    _, first, group = np.unique(np.arange(count) if groups is None else groups, True, True)
+    kinds, group = np.unique(first[group], return_inverse=True)  # so that their numbering does not matter
     draws = (
         np.bincount(random.integers(0, len(kinds), len(kinds)), minlength=len(kinds))
         for _ in range(_RESAMPLES)

@@ -116,6 +116,10 @@ class Regression(Task):
 
         return float(mean_absolute_error(labels, outputs))
 
+    def own_scores(self, labels: np.ndarray, outputs: np.ndarray, names: Sequence[str]) -> dict[str, float]:
+        errors = np.abs(outputs - labels).mean(axis=0).tolist()
+        return dict(zip(names, errors, strict=True)) if len(names) > 1 else {}
+
     def losses(self, labels: np.ndarray, outputs: np.ndarray, floor: float = 1e-7) -> np.ndarray:
         return (np.abs(outputs - labels) / self.spreads).mean(axis=1)
 

@@ -14,7 +14,7 @@ from keras_resnet.files import write_json, write_text
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.evaluation import AllTrainedOn, score_pictures
 from keras_resnet.inference.runtimes import KerasRuntime
-from keras_resnet.inference.sources import RUN_MODEL
+from keras_resnet.inference.sources import RUN_MODEL, RUN_SPLIT
 from keras_resnet.training.run import History, Run
 
 
@@ -34,7 +34,7 @@ def data_record(found: PreparedData, data: Data) -> dict[str, Any]:
 def write_beginning(run: Run, record: dict[str, Any], card: Card, data: Dataset) -> None:
     run.write_record(record)
     write_text(run.path / LABELS_FILE, labels_text(card.labels))
-    write_json(run.path / "split.json", {name: list(split.names) for name, split in data.splits.items()})
+    write_json(run.path / RUN_SPLIT, {name: list(split.names) for name, split in data.splits.items()})
 
 
 def write_ending(

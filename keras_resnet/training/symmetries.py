@@ -43,9 +43,12 @@ def with_augmentation(recipe: Recipe, trials: Trials, rule: ResizeRule, seed: in
         cause = (
             "hurt one of the outputs"
             if one_suffers and overall <= most_harm
-            else f"changed the error by {overall:+.0%}"
+            else f"changed the error by {overall:+z.0%}"
         )
-        say(f"{title}: {'on' if safe else 'off'}; in a trial it {cause}.")
+        if safe or overall > HARMLESS or one_suffers:
+            say(f"{title}: {'on, as it is safe' if safe else 'off'}; in a trial it {cause}.")
+        else:
+            say(f"{title}: off, as a trial showed no clear gain.")
         return safe
 
     found: dict[str, Any] = {}

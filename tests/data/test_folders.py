@@ -173,3 +173,9 @@ def test_an_unreadable_files_name_cannot_steer_the_terminal(tmp_path, make_photo
     (root / "a/\x1b[2J.png").touch()
     prepare_data(open_dataset(root), 0, 0)
     assert "a/\\x1b[2J.png" in capsys.readouterr().err
+
+
+def test_split_folders_that_unzipping_doubled_are_splits(tmp_path, make_photos):
+    counts = {f"seg_{split}/seg_{split}/{name}": 1 for split in ("train", "test") for name in ("cat", "dog")}
+    dataset = open_dataset(make_photos(tmp_path, counts))
+    assert (dataset.classes, labelled(dataset, "test")) == (("cat", "dog"), ["cat", "dog"])

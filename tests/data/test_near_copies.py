@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 from scipy.sparse.csgraph import connected_components
+from sklearn.datasets import load_digits
 
 from keras_resnet import Card, ResizeRule, Spec, evaluate, open_dataset, train
 from keras_resnet.data.preparation import find_unlabelled, prepare_data
@@ -98,3 +99,11 @@ def test_a_leak_between_the_users_splits_is_named_and_scored_apart(flowers, tmp_
     fresh = evaluate(run, (few.sources[30:], few.labels[30:]))
     assert run.record["result"]["without_near_copies"] == {"top1": fresh.top1, "images": 10}
     assert "6 of them share a group or a near-copy" in (tmp_path / "report.html").read_text()
+
+
+def test_a_few_look_alikes_in_each_class_can_still_be_tested():
+    digits = load_digits(n_class=3)
+    test = prepare_data(
+        open_dataset((np.uint8(digits.images[:30] * 15), digits.target[:30])), 0, 0
+    ).dataset.held_out
+    assert set(test.labels) == {0, 1, 2} and len(test) <= 9

@@ -185,3 +185,14 @@ def test_names_of_several_words_are_not_taken_for_tags(cells, expected):
 def test_no_number_changes_on_the_way(folder, values, saving):
     dataset = read(folder, SAVINGS[saving](["file", *FILES], ["x", 0.5, *values]))
     np.testing.assert_array_equal(dataset.train.labels.ravel(), [0.5, *values])
+
+
+@pytest.mark.parametrize(
+    ("title", "ids"), [("Nr.", [n * n for n in range(12)]), ("Probe", range(1000, 1036, 3))]
+)
+def test_an_id_with_gaps_is_no_target(title, ids, tmp_path):
+    for n in range(12):
+        (tmp_path / f"p{n}.jpg").touch()
+    rows = (f"{number};p{n}.jpg;{n},5\n" for n, number in enumerate(ids))
+    (tmp_path / "t.csv").write_text(f"{title};Bild;Preis\n" + "".join(rows))
+    assert open_dataset(tmp_path / "t.csv").classes == ("Preis",)
