@@ -42,9 +42,7 @@ def desk(project, tmp_path_factory, make_photos, measure_by_size):
     (folder / "pets.csv").write_text("file,age,price\n" + "".join(pets))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        patch.setitem(
-            RECIPES, "finetune", RECIPES["finetune"].override(epochs=2, min_epoch_steps=4, teacher=None)
-        )
+        patch.setitem(RECIPES, "finetune", RECIPES["finetune"].override(epochs=2, min_epoch_steps=4))
         train("tags.csv", out="runs/tags")
         # Brief runs, and a search that no clock decides. The commands later find them finished.
         patch.setattr(Int8Files, "measure", measure_by_size)

@@ -48,7 +48,9 @@ def train(
     minutes: Annotated[float | None, typer.Option(help="Train for this long, in place of --epochs.")] = None,
     teacher: Annotated[
         str,
-        typer.Option(help="dinov2-small, any model, or none.", show_default="dinov2-small where it helps"),
+        typer.Option(
+            help="dinov2-small, any model, or none.", show_default="dinov2-small, with --unlabelled"
+        ),
     ] = "default",
     unlabelled: Annotated[
         Path | None, typer.Option(help="A folder of more pictures, which the teacher labels.")

@@ -44,7 +44,6 @@ DISTILLING = RECIPES["finetune"].override(
     fewest_test=0,
     trained_stages=None,
     norm="batch",
-    teacher=None,
 )
 
 

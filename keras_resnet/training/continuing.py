@@ -86,7 +86,7 @@ def careful(request: Request, data: PreparedData) -> Request:
     if new and share >= MOST:  # the data holds all that the old head knew
         changes |= {"probe_first": True}
     if absent or share < MOST:
-        changes |= {"norm": "frozen", "label_smoothing": 0.0, "teacher": None}
+        changes |= {"norm": "frozen", "label_smoothing": 0.0, "full_rate_pictures": 0}
         changes |= {"trained_stages": 0} if absent or new else {}
         changes |= (
             {} if new else {"learning_rate": request.recipe.learning_rate * share, "min_epoch_steps": 4}

@@ -28,6 +28,7 @@ class Recipe:
     optimizer: str = "sgd"
     learning_rate: float = 0.1
     relative_rate: bool = False
+    full_rate_pictures: int = 0
     momentum: float = 0.9
     nesterov: bool = False
     weight_decay: float = 1e-4
@@ -120,6 +121,8 @@ class Recipe:
             implied["learning_rate"] = self.learning_rate * growth ** (1 if self.optimizer == "sgd" else 0.5)
             implied["steps"] = self.steps and max(round(self.steps / growth), 1)
             implied["batch_per_device"] = False
+        if "learning_rate" in changes:
+            implied["full_rate_pictures"] = 0
         if changes.keys() & {"epochs", "steps"}:
             implied |= {"epochs": None, "steps": None}
         return replace(self, **implied | changes)
@@ -161,6 +164,7 @@ _FINETUNE = Recipe(
     optimizer="muon",
     learning_rate=0.015,
     relative_rate=True,
+    full_rate_pictures=400,
     weight_decay=0.0,
     decay_norms_and_biases=False,
     label_smoothing=0.1,
@@ -180,14 +184,13 @@ _FINETUNE = Recipe(
     probe_first=True,
     trained_stages=4,
     norm="frozen",
-    teacher="auto",
 )
 
 RECIPES = {
     recipe.name: recipe
     for recipe in (
         _FINETUNE,
-        _FINETUNE.override(name="probe", epochs=0, trained_stages=0, balance=1.0, teacher=None),
+        _FINETUNE.override(name="probe", epochs=0, trained_stages=0, balance=1.0),
         Recipe(
             "cifar",
             model="resnet20",

@@ -24,7 +24,7 @@ from keras_resnet.training.trials import Trials
 from keras_resnet.weights import dinov2
 from keras_resnet.weights.checkpoints import DINOV2
 
-CLEARLY_BETTER = 0.7  # a teacher's error in a trial, as a share of the student's
+CLEARLY_BETTER = 0.75  # a teacher's error in a trial, as a share of the student's
 SMALLEST_SIDE, LARGEST_SIDE = 154, 224  # of a square with as many pixels as DINOv2 is shown
 LABELLED_SHARE = 0.25  # the least, in a batch
 INVERSE_PENALTY = 30.0  # of the head that labels pictures
@@ -92,7 +92,7 @@ def _outputs(classifier: Classifier, pictures: Split) -> np.ndarray:
     return classifier.probabilities(track(iter(pictures.sources), "Teacher", len(pictures)))
 
 
-def helps(teacher: Teacher, trials: Trials, with_unlabelled: bool) -> bool:
+def helps(teacher: Teacher, trials: Trials) -> bool:
     """Whether the teacher's features predict the training labels better than the student's own do."""
     if not trials.possible:
         say("Teacher: none, as the pictures are too few to show that one helps.")
@@ -103,7 +103,7 @@ def helps(teacher: Teacher, trials: Trials, with_unlabelled: bool) -> bool:
         say(f"Teacher: none, as we {error}.")
         return False
     share = trials.errors(features).mean() / (trials.errors(trials.features).mean() + 1e-9)
-    better = bool(share < (1 if with_unlabelled else CLEARLY_BETTER))
+    better = bool(share < CLEARLY_BETTER)
     name = DINOV2.name
     say(
         f"Teacher: {name if better else 'none'}; "

@@ -59,7 +59,7 @@ def train(
         task: "single", "multilabel" or "regression", where the targets do not say.
         target: A table's target columns. By default all that are not ids.
         images: The folder of a table's pictures. By default the table's own.
-        teacher: "dinov2-small", any MODEL, or None. By default, fine-tuning uses DINOv2 where it helps.
+        teacher: "dinov2-small", any MODEL, or None. By default DINOv2, for unlabelled pictures.
         unlabelled: A folder of more pictures, which the teacher labels.
         tensorboard: Also write TensorBoard's logs into the run folder.
         **overrides: `mean`, `std`, or any field of the recipe or of the network's `Spec`, such as `epochs`

@@ -37,7 +37,7 @@ from keras_resnet.weights.checkpoints import DINOV2
 SILENCED = -1e4  # the bias, in training, of a label that the data lacks, so that nothing pushes it down
 PROBE_PICTURES = 2000  # enough for a head that only has to start fine-tuning off
 HINT_PICTURES = 320  # and for the head that predicts a teacher's features
-HINT_WEIGHT = 1.5  # one view of each picture says less than the many crops that `compress` asks about
+HINT_WEIGHT = 0.15  # with one view of each picture, stronger hints are learned by heart and cost accuracy
 WATCHED_PICTURES = 128  # for the curves, where they choose nothing
 
 
@@ -118,7 +118,7 @@ class Trainer:
                 trials = Trials(self.model, self.data.train, len(self.card.labels), first, seed)
                 found = with_augmentation(self.recipe, trials, first, seed)
             if found.teacher == "auto":
-                helps = teachers.helps(self._teacher, trials, unlabelled is not None)
+                helps = teachers.helps(self._teacher, trials)
                 found = replace(found, teacher=DINOV2.name if helps else None)
             self.plan = replace(self.plan, recipe=Recipe(**self.devices.agree_on_json(asdict(found))))
         if unlabelled and not self.recipe.teacher:
@@ -126,7 +126,11 @@ class Trainer:
         self._unlabelled = unlabelled if self.recipe.teacher else None
 
     def set_length(self, deadline: float | None) -> None:
-        """Make an epoch cover the unlabelled pictures too, and a run with a `deadline` end by then."""
+        """Fit the rate and the epochs to all the pictures, and make a run with a `deadline` end by then."""
+        count, recipe = len(self.data.train) + len(self._unlabelled or ()), self.recipe
+        if count < recipe.full_rate_pictures:  # large steps on a few pictures undo the pretraining
+            rate = recipe.learning_rate * (count / recipe.full_rate_pictures) ** (2 / 3)
+            self.plan = replace(self.plan, recipe=replace(recipe, learning_rate=float(f"{rate:.3g}")))
         plan = self.plan
         if plan.steps and self._unlabelled and plan.recipe.epochs:
             self.plan = plan.lasting(plan.epochs, max(self._training.steps_per_epoch, plan.steps_per_epoch))

@@ -11,8 +11,12 @@ def test_finetuning_learns_flowers_and_leaves_the_stem_and_the_norms_alone(share
     flowers = keras_resnet.open_dataset(shared / "data/flowers")
     few = {name: split.take(range(0, len(split), 5)) for name, split in flowers.splits.items()}
     data = keras_resnet.from_arrays({n: (s.sources, s.labels) for n, s in few.items()}, flowers.classes)
-    run = keras_resnet.train(data, "resnet18", tmp_path, epochs=2, image_size=96, precision="float32")
-    assert run.record["settings"]["recipe"]["teacher"] == "dinov2-small"
+    run = keras_resnet.train(
+        data, "resnet18", tmp_path, epochs=2, image_size=96, precision="float32", teacher="dinov2-small"
+    )
+    assert run.record["settings"]["recipe"]["learning_rate"] == pytest.approx(
+        0.015 * 0.5 ** (2 / 3), abs=1e-5
+    )
     assert [row["epoch"] for row in run.history] == [0, 1, 2]
     # Sixty pictures are too few to choose an epoch.
     assert run.record["result"]["top1"] == pytest.approx(run.history[-1]["val_accuracy"], abs=1e-5)
@@ -52,9 +56,7 @@ def mark_at_the_end(pen, marked, random):
 def test_the_defaults_learn_a_direction_and_a_mark_at_the_edge_and_int8_keeps_them(draw, size, tmp_path):
     pictures, labels = drawn(200, size, draw)
     data = {"train": (pictures[:100], labels[:100]), "test": (pictures[100:], labels[100:])}
-    run = keras_resnet.train(
-        data, out=tmp_path / "run", image_size=64, aspect=size[0] / size[1], epochs=3, teacher=None
-    )
+    run = keras_resnet.train(data, out=tmp_path / "run", image_size=64, aspect=size[0] / size[1], epochs=3)
     assert run.record["result"]["top1"] >= 0.97
     assert draw is not arrow or not run.record["settings"]["recipe"]["flip"]
     file = keras_resnet.export.to_tflite(run, tmp_path / "m.tflite", int8=data, calibration_pictures=20)

@@ -112,7 +112,7 @@ def test_a_teacher_is_used_only_where_it_knows_better(trials):
         def features(self, pictures):
             return np.random.default_rng(0).normal(size=(len(pictures), 30))
 
-    assert [teachers.helps(one(), trials, False) for one in (Knowing, Guessing)] == [True, False]
+    assert [teachers.helps(one(), trials) for one in (Knowing, Guessing)] == [True, False]
 
 
 def test_offline_training_goes_on_without_the_default_teacher(trials, monkeypatch, capsys):
@@ -120,7 +120,7 @@ def test_offline_training_goes_on_without_the_default_teacher(trials, monkeypatc
         raise KerasResNetError(f"could not download {download.name}")
 
     monkeypatch.setattr(teachers.dinov2, "fetch", fail)
-    assert not teachers.helps(teachers.Dinov2(ResizeRule()), trials, False)
+    assert not teachers.helps(teachers.Dinov2(ResizeRule()), trials)
     assert "could not download dinov2-small" in capsys.readouterr().err
 
 
