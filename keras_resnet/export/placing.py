@@ -35,8 +35,9 @@ def check_places(targets: Sequence[Target], folder: Path | None) -> None:
             )
         elif (path / "saved_model.pb").exists() and not _is_marked(path):
             raise _not_ours(path)
-        parent = next(parent for parent in path.absolute().parents if parent.exists())
+        parent = path.parent
         try:
+            parent = next(parent for parent in path.absolute().parents if parent.exists())
             tempfile.TemporaryFile(dir=parent).close()
         except OSError as error:
             raise InputError(f"cannot write in {parent} ({error.strerror}); choose another folder") from error
