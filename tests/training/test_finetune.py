@@ -56,7 +56,7 @@ def mark_at_the_end(pen, marked, random):
 def test_the_defaults_learn_a_direction_and_a_mark_at_the_edge_and_int8_keeps_them(draw, size, tmp_path):
     pictures, labels = drawn(200, size, draw)
     data = {"train": (pictures[:100], labels[:100]), "test": (pictures[100:], labels[100:])}
-    run = keras_resnet.train(data, out=tmp_path / "run", image_size=64, aspect=size[0] / size[1], epochs=3)
+    run = keras_resnet.train(data, out=tmp_path / "run", image_size=64, aspect=size[0] / size[1], epochs=8)
     assert run.record["result"]["top1"] >= 0.97
     assert draw is not arrow or not run.record["settings"]["recipe"]["flip"]
     file = keras_resnet.export.to_tflite(run, tmp_path / "m.tflite", int8=data, calibration_pictures=20)

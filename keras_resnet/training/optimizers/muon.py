@@ -16,6 +16,11 @@ class KernelMuon(keras.optimizers.Muon):
         super().__init__(*arguments, **options)
         self.matrix_dtype = matrix_dtype
 
+    # Keras names a saved optimizer by `__class__`, and a model must open where this package is absent.
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return keras.optimizers.Muon
+
     def _should_use_adamw(self, variable: Any) -> bool:
         return len(variable.shape) != 4
 
