@@ -49,7 +49,7 @@ def inspect(
         raise InputError(
             f"none of the {len(whole)} pictures can be read; the first: {min(found.unreadable.items())[1]}"
         )
-    sides = np.repeat(list(dataset.splits), list(map(len, dataset.splits.values())))[found.rows]
+    sides = dataset.sides[found.rows]
     whole = whole.take(found.rows)
     whole = replace(whole, task=whole.task.fitted_to(whole.labels), groups=None)
     features = _features(whole, replace(RULE, levels=levels_of(found.extents)))

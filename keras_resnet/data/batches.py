@@ -94,13 +94,9 @@ class TrainingBatches(_Batches):
         """What to pass to `fit`, with `steps_per_epoch`. It begins at step `start`."""
         return self._stream(lambda step: self.batch(step, size), range(start, stop))
 
-    def rows(self, step: int) -> np.ndarray:
-        """Which of the split's pictures a batch shows."""
-        epoch, position = divmod(step, self.steps_per_epoch)
-        return self._order(epoch)[position][self._share]
-
     def batch(self, step: int, size: tuple[int, int] | None = None) -> Batch:
-        rows = self.rows(step)
+        epoch, position = divmod(step, self.steps_per_epoch)
+        rows = self._order(epoch)[position][self._share]
         random = np.random.default_rng([self.seed, _DRAWS, step])
         draws = random.random((self.batch_size, DRAWS))[self._share]
         rule = replace(self.rule, size=size or self.rule.size)

@@ -67,7 +67,7 @@ def prepare_data(
     whole = joined(list(dataset.splits.values()))
     rows, unreadable, prints, sizes, extents, outlines = found = examine(whole)
     _list("Leaving out pictures that cannot be read", [f"{name}: {why}" for name, why in unreadable.items()])
-    sides = np.repeat(np.array(list(dataset.splits), "U5"), list(map(len, dataset.splits.values())))[rows]
+    sides = dataset.sides[rows]
     whole = whole.take(rows)
 
     def parted() -> Dataset:

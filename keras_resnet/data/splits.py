@@ -87,6 +87,11 @@ class Dataset:
     def task(self) -> Task:
         return next(iter(self.splits.values())).task
 
+    @property
+    def sides(self) -> np.ndarray:
+        """The split of each picture, in the order of the joined splits. Any split's name fits in it."""
+        return np.repeat(np.array(list(self.splits), "U5"), list(map(len, self.splits.values())))
+
     def with_task(self, task: Task) -> "Dataset":
         return replace(self, splits={name: replace(split, task=task) for name, split in self.splits.items()})
 

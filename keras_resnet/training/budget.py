@@ -30,7 +30,7 @@ class _Stopwatch(keras.callbacks.Callback):
 def pace(model: keras.Model, batches: Callable[..., Any], plan: Plan) -> tuple[float, float]:
     """Train a compiled model briefly. Returns the seconds that starting takes, and those of a step."""
     watch = _Stopwatch()
-    stream = batches(0, PACED_STEPS, plan.phases()[0].size)
+    stream = batches(0, PACED_STEPS, plan.first_rule.size)
     model.fit(stream, steps_per_epoch=PACED_STEPS, callbacks=[watch], shuffle=False, verbose=0)
     began, first, second, *later = watch.times
     return first - began, (later[-1] - second) / len(later)
@@ -38,7 +38,7 @@ def pace(model: keras.Model, batches: Callable[..., Any], plan: Plan) -> tuple[f
 
 def within(plan: Plan, seconds: float, starting: float, step: float, watched: int, scored: int) -> Plan:
     """The longest plan that ends in so many `seconds`, given the `pace` and how many pictures are scored."""
-    height, width = plan.phases()[0].size
+    height, width = plan.first_rule.size
     pixel = step / (height * width)
     scoring = SCORING_COST * pixel * plan.rule.size[0] * plan.rule.size[1] / plan.recipe.batch_size
 

@@ -46,6 +46,11 @@ class Plan:
         """For the model that is trained: free where the picture size changes on the way."""
         return (*self.rule.size, 3) if len({phase.size for phase in self.phases()}) <= 1 else (None, None, 3)
 
+    @property
+    def first_rule(self) -> ResizeRule:
+        """The rule, at the picture size that training starts with."""
+        return replace(self.rule, size=self.phases()[0].size) if self.steps else self.rule
+
     def lasting(self, epochs: int, steps_per_epoch: int) -> "Plan":
         recipe = replace(self.recipe, epochs=epochs, steps=None)
         return replace(self, recipe=recipe, steps=epochs * steps_per_epoch, steps_per_epoch=steps_per_epoch)

@@ -35,8 +35,8 @@ def pooled_features(model: keras.Model, split: Split, rule: ResizeRule) -> np.nd
     return features_of(pooled_body(model), split, rule)
 
 
-def features_of(body: keras.Model, split: Split, rule: ResizeRule) -> np.ndarray:
-    batches = track(load_batches(split.sources, rule, BATCH), "Features", math.ceil(len(split) / BATCH))
+def features_of(body: keras.Model, split: Split, rule: ResizeRule, title: str = "Features") -> np.ndarray:
+    batches = track(load_batches(split.sources, rule, BATCH), title, math.ceil(len(split) / BATCH))
     return in_batches(body.predict_on_batch, batches)
 
 

@@ -18,8 +18,8 @@ from keras_resnet.training.trials import Trials
 
 LIGHTING = 0.2
 HARMLESS = 0.07  # this much more squared error, as a share, is no harm
-HELPFUL = -0.02
 HARM_TO_ONE = 0.15  # nor is this much more for a single class, tag or number
+HELPFUL = -0.02
 
 Change = Callable[[np.ndarray, list[float]], np.ndarray]
 
@@ -33,7 +33,7 @@ def with_augmentation(recipe: Recipe, trials: Trials, rule: ResizeRule, seed: in
             say(f"{title}: off, as the pictures are too few to show that it is safe.")
             return False
         changed = trials.features_of(np.stack(list(map(change, trials.images, draws))))
-        before = trials.errors(trials.features)
+        before = trials.own_errors
         # Pretrained features know upright things best, and learning the other ways up would use up the run.
         if turning and (alone := harm(before, trials.errors(changed))[0]) > HARMLESS:
             say(f"{title}: off; in a trial, turned pictures had {alone:.0%} more error than upright ones.")

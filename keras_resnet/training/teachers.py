@@ -11,7 +11,6 @@ import numpy as np
 from keras_resnet.card import Card
 from keras_resnet.data.batches import Batch, TrainingBatches, ValidationBatches
 from keras_resnet.data.fingerprints import digest
-from keras_resnet.data.images import load_batches
 from keras_resnet.data.splits import Split, joined
 from keras_resnet.errors import KerasResNetError
 from keras_resnet.inference.classifier import Classifier
@@ -19,7 +18,7 @@ from keras_resnet.inference.runtimes import KerasRuntime
 from keras_resnet.progress import say, track
 from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.training.distillation import hint_axes
-from keras_resnet.training.probe import BATCH, fit_head, in_batches
+from keras_resnet.training.probe import features_of, fit_head
 from keras_resnet.training.trials import Trials
 from keras_resnet.weights import dinov2
 from keras_resnet.weights.checkpoints import DINOV2
@@ -61,13 +60,9 @@ class Dinov2(Teacher):
     def features(self, pictures: Split) -> np.ndarray:
         keys = list(map(digest, pictures.sources))
         rows = [row for row, key in enumerate(keys) if key not in self._seen]
-        new = pictures.take(rows)
-        if len(new):
-            ask = self._model.predict_on_batch
-            batches = track(
-                load_batches(new.sources, self._rule, BATCH), "Teacher", math.ceil(len(new) / BATCH)
-            )
-            self._seen |= dict(zip((keys[row] for row in rows), in_batches(ask, batches), strict=True))
+        if rows:
+            found = features_of(self._model, pictures.take(rows), self._rule, "Teacher")
+            self._seen |= dict(zip((keys[row] for row in rows), found, strict=True))
         return np.array([self._seen[key] for key in keys])
 
 
@@ -102,7 +97,7 @@ def helps(teacher: Teacher, trials: Trials) -> bool:
     except KerasResNetError as error:
         say(f"Teacher: none, as we {error}.")
         return False
-    share = trials.errors(features).mean() / (trials.errors(trials.features).mean() + 1e-9)
+    share = trials.errors(features).mean() / (trials.own_errors.mean() + 1e-9)
     better = bool(share < CLEARLY_BETTER)
     name = DINOV2.name
     say(

@@ -75,7 +75,8 @@ def train(
         run.check_same(then | {"seed": stored["seed"]}, now | {"seed": seed})
     prefer_fast_kernels()
     # A version 1 run knew nothing of its base's labels and pictures, and must go on as it began.
-    base = request.base.card if request.base and (not stored or "given" in stored) else None
+    version_1 = bool(stored and "given" not in stored)
+    base = request.base.card if request.base and not version_1 else None
     dataset, continues = continuing.open_for(base, data, task=task, target=target, images=images)
     if not dataset.task.trainable:
         raise InputError(f"train makes no {dataset.task.name} model; choose single, multilabel or regression")
@@ -85,8 +86,9 @@ def train(
     if trained_teacher:
         known = _knowing_too(known, trained_teacher.card)
     # Version 1 kept only exact copies together, and its runs need their split again.
-    by_looks = not stored or "given" in stored
-    found = prepare_data(dataset, splitting.val_share or 0, seed, known, splitting.fewest_test, by_looks)
+    found = prepare_data(
+        dataset, splitting.val_share or 0, seed, known, splitting.fewest_test, by_looks=not version_1
+    )
     lineage, extra, settings = (
         found.lineage(known.lineage if known else Lineage()),
         None,

@@ -113,7 +113,7 @@ class Trainer:
         """Decide what the plan leaves to the pictures themselves. A stored plan leaves nothing."""
         self._teacher = teachers.TrainedModel(teacher) if teacher else self._teacher
         if self.plan.steps and self.recipe.leaves_open:
-            first, seed = replace(self.plan.rule, size=self.plan.phases()[0].size), self.plan.seed
+            first, seed = self.plan.first_rule, self.plan.seed
             with self.devices.scope():
                 trials = Trials(self.model, self.data.train, len(self.card.labels), first, seed)
                 found = with_augmentation(self.recipe, trials, first, seed)
@@ -178,15 +178,16 @@ class Trainer:
         if not isinstance(batches := self._training, teachers.TaughtBatches):
             return model
         rows = np.random.default_rng(plan.seed).permutation(len(batches.split))[:HINT_PICTURES]
-        hints, rule = batches.answers[rows, batches.classes :], replace(plan.rule, size=plan.phases()[0].size)
-        start = regression(pooled_features(model, batches.split.take(rows), rule), hints)
-        if not plan.weights:  # a fit to random features has huge weights, and so would the gradients
-            start = [0 * part for part in start]
+        hints = batches.answers[rows, batches.classes :]
+        if plan.weights:
+            start = regression(pooled_features(model, batches.split.take(rows), plan.first_rule), hints)
+        else:  # a fit to random features has huge weights, and so would the gradients
+            shape = model.get_layer(HEAD).input.shape[-1], hints.shape[1]
+            start = [np.zeros(shape, np.float32), np.zeros(shape[1], np.float32)]
         return with_hint_loss(model, hints[:, None, None], self.devices.agree(start), HINT_WEIGHT)
 
     def _probe(self, model: keras.Model, pictures: Split, inverse_penalty: float) -> dict[str, float]:
-        rule = replace(self.plan.rule, size=self.plan.phases()[0].size) if self.plan.steps else self.plan.rule
-        features, task = pooled_features(model, pictures, rule), self.card.task
+        features, task = pooled_features(model, pictures, self.plan.first_rule), self.card.task
         kernel, bias = self.devices.agree(
             fit_head(features, pictures, self.recipe.balance or 0, inverse_penalty)
         )

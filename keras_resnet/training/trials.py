@@ -1,6 +1,7 @@
 """Questions about the data, answered by cross-validating a ridge regression on the training pictures."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import keras
 import numpy as np
@@ -32,6 +33,10 @@ class Trials:
     @property
     def possible(self) -> bool:
         return len(np.unique(self._groups)) >= FOLDS
+
+    @cached_property
+    def own_errors(self) -> np.ndarray:
+        return self.errors(self.features)
 
     def features_of(self, images: np.ndarray) -> np.ndarray:
         return in_batches(self._describe, (images[at : at + BATCH] for at in range(0, len(images), BATCH)))
