@@ -17,8 +17,8 @@ TURNS = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSP
 TURNS |= {7: "TRANSVERSE", 8: "ROTATE_90"}
 FORMAT_VERSION = 2
 
-# The card, the input's shape, and a function from a batch of pictures to the first output.
-Model = tuple[dict[str, Any], Any, Callable[[np.ndarray], np.ndarray]]
+# The card, the input's shape, and a function from a batch of pictures to the outputs. A second is `unknown`.
+Model = tuple[dict[str, Any], Any, Callable[[np.ndarray], list[np.ndarray]]]
 
 
 def read_picture(path: str | Path, rule: dict[str, Any]) -> np.ndarray:
@@ -82,7 +82,10 @@ def answer(outputs: np.ndarray, card: dict[str, Any], top: int) -> dict[str, Any
     if task["name"] == "embedding":
         return {"embedding": outputs.tolist()}
     if task["name"] not in ("single", "binary", "multilabel"):
-        return {"values": dict(zip(labels, outputs.tolist(), strict=True))}
+        values = dict(zip(labels, outputs.tolist(), strict=True))
+        pairs = zip(values.items(), task.get("margins", ()), strict=False)
+        intervals = {name: [value - margin, value + margin] for (name, value), margin in pairs}
+        return {"values": values} | ({"intervals": intervals} if intervals else {})
     if card.get("logits"):
         total = np.logaddexp.reduce(outputs) if task["name"] == "single" else np.logaddexp(0, outputs)
         outputs = np.exp(outputs - total)
@@ -122,6 +125,7 @@ def main(load: Callable[[Path], Model]) -> None:
             failed = True
             continue
         picture = picture if channels == 3 else picture @ np.float32([[0.299], [0.587], [0.114]])
-        outputs = run(np.stack([picture] * (batch if isinstance(batch, int) and batch > 0 else 1)))[0]
-        print(json.dumps({"file": path, **answer(outputs, card, arguments.top)}))
+        first, *more = run(np.stack([picture] * (batch if isinstance(batch, int) and batch > 0 else 1)))
+        unknown = {"unknown": bool(more[0][0, 0] > 0.5)} if more else {}
+        print(json.dumps({"file": path, **answer(first[0], card, arguments.top), **unknown}))
     sys.exit(failed)

@@ -15,16 +15,17 @@ def load(path: Path) -> Model:
         card = json.loads(attached.read(CARD_FILE))
     interpreter = Interpreter(str(path), num_threads=min(os.cpu_count() or 1, 4))
     interpreter.allocate_tensors()
-    (image,), (output,) = interpreter.get_input_details(), interpreter.get_output_details()
+    (image,), outputs = interpreter.get_input_details(), interpreter.get_output_details()
 
-    def run(images: np.ndarray) -> np.ndarray:
-        interpreter.set_tensor(image["index"], images.astype(image["dtype"]))  # int8 files take 0-255 too
+    def read(output: dict) -> np.ndarray:
+        values, (scale, zero) = interpreter.get_tensor(output["index"]), output["quantization"]
+        return (values.astype(np.float32) - zero) * scale if scale else values
+
+    def run(images: np.ndarray) -> list[np.ndarray]:
+        zero = image["quantization"][1]  # -128 for a microcontroller's file, and otherwise 0
+        interpreter.set_tensor(image["index"], (images + zero).astype(image["dtype"]))
         interpreter.invoke()
-        values, (scale, zero) = (
-            interpreter.get_tensor(output["index"]).astype(np.float32),
-            output["quantization"],
-        )
-        return (values - zero) * scale if scale else values
+        return list(map(read, outputs))
 
     return card, image["shape"].tolist(), run
 

@@ -13,7 +13,7 @@ def load(path: Path) -> Model:
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     card = json.loads(session.get_modelmeta().custom_metadata_map["keras_resnet"])
-    return card, session.get_inputs()[0].shape, lambda images: session.run(None, {"image": images})[0]
+    return card, session.get_inputs()[0].shape, lambda images: session.run(None, {"image": images})
 
 
 if __name__ == "__main__":

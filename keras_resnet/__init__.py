@@ -22,7 +22,7 @@ _NAMES = {
     "inference.saving": ["save_model"],
     "inference.classifier": ["Classifier", "embed"],
     "tasks": ["Prediction", "Task"],
-    "inference.evaluation": ["evaluate"],
+    "evaluating": ["evaluate"],
     "inference.benchmark": ["benchmark"],
     "data.arrays": ["from_arrays"],
     "data.datasets": ["open_dataset"],

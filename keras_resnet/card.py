@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_resnet.detector import Detector
 from keras_resnet.errors import InputError
 from keras_resnet.files import StrPath
 from keras_resnet.lineage import Lineage
@@ -34,6 +35,7 @@ class Card:
     named: bool = True  # False where the labels are numbers that we made up
     columns: tuple[str, ...] = ()  # the targets of the table that it was trained on
     lineage: Lineage = field(default_factory=Lineage, repr=False)
+    detector: Detector | None = field(default=None, repr=False)  # an exported file has it in its graph
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", label_list(self.labels))
@@ -42,6 +44,7 @@ class Card:
     def to_json(self) -> str:
         stored = {part.name: getattr(self, part.name) for part in fields(self)}
         stored |= {"resize": asdict(self.resize), "lineage": self.lineage.to_dict()}
+        stored["detector"] = self.detector and self.detector.to_dict()
         stored["task"] = {"name": self.task.name, **asdict(self.task)}
         return json.dumps({"format_version": FORMAT_VERSION, **stored})
 
@@ -58,6 +61,7 @@ class Card:
                 f"this model's task, {name!r}, is unknown here; import the module that defines it"
             )
         stored |= {"resize": ResizeRule(**stored["resize"]), "lineage": Lineage.from_dict(stored["lineage"])}
+        stored["detector"] = (detector := stored.get("detector")) and Detector.from_dict(detector)
         stored["task"] = TASKS[name](**_tuples(stored["task"]))
         return cls(**_tuples(stored))
 

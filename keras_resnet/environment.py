@@ -1,6 +1,7 @@
-"""Settings that libraries read once, as they start. A value that the user has set is left alone."""
+"""The libraries around us: which are installed, and the settings that they read as they start."""
 
 import os
+import platform
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -16,9 +17,53 @@ _DEFAULTS = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
 
+# What each extra of the distribution adds, by the name that it is imported as.
+_TRAIN = ("sklearn", "scipy", "matplotlib", "jinja2", "usearch", "filelock")
+EXTRAS = {
+    "onnx": ("onnxruntime",),
+    "tflite": ("ai_edge_litert",),
+    "tensorflow": ("tensorflow",),
+    "train": _TRAIN,
+    "export": (*_TRAIN, "tensorflow", "tf2onnx", "onnx", "onnxruntime", "flatbuffers", "loky"),
+    "openvino": ("openvino",),
+    "microcontroller": ("tflite_micro",),
+    "ethos-u": ("ethosu",),
+}
+_DISTRIBUTIONS = {"sklearn": "scikit-learn", "ethosu": "ethos-u-vela"}
+# The machines for which these are built, as `sys.platform` and `platform.machine()` name them.
+_WHEELS = {
+    "ai_edge_litert": {("linux", "x86_64"), ("linux", "aarch64"), ("darwin", "arm64"), ("win32", "AMD64")},
+    "tensorflow": {("linux", "x86_64"), ("linux", "aarch64"), ("darwin", "arm64"), ("win32", "AMD64")},
+    "tflite_micro": {("linux", "x86_64")},
+}
+
+
+def lacking(extra: str) -> str | None:
+    """What is missing of an extra, and how to get it."""
+    if not (modules := [name for name in EXTRAS[extra] if not find_spec(name)]):
+        return None
+    names, here = (
+        [_DISTRIBUTIONS.get(name, name.replace("_", "-")) for name in modules],
+        (sys.platform, platform.machine()),
+    )
+    for module, name in zip(modules, names, strict=True):
+        if here not in _WHEELS.get(module, {here}):
+            return f"{name}, which is not built for {' on '.join(here)}; do this step on x86-64 Linux"
+    early = "--pre " if "tflite_micro" in modules else ""  # it has only development releases
+    command = f"pip install {early}{' '.join(names)}"
+    return f"{', '.join(names)}; run `{command}`, or install this package with [{extra}]"
+
+
+def require(extra: str, job: str) -> None:
+    if missing := lacking(extra):
+        raise InputError(f"{job} needs {missing}")
+
 
 def set_library_defaults() -> None:
-    """No usage reports, and no more of a GPU than is needed. Call it before a library is imported."""
+    """No usage reports, and no more of a GPU than is needed. Call it before a library is imported.
+
+    A value that the user has set is left alone.
+    """
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
 
@@ -36,8 +81,7 @@ def import_keras() -> Any:
 
 
 def import_openvino() -> Any:
-    if not find_spec("openvino"):
-        raise InputError("OpenVINO is not installed; install it with `pip install openvino`")
+    require("openvino", "this runtime")
     # Importing it sends a usage report to Intel, unless this module seems to be missing.
     hidden = sys.modules.setdefault("openvino_telemetry", None) is None  # type: ignore[arg-type]
     try:

@@ -42,7 +42,9 @@ def inspect(
     The other arguments are those of `train`.
     """
     if out is not None:
-        _check_page(Path(out).expanduser())
+        from keras_resnet.reports.pages import check_place
+
+        check_place(Path(out).expanduser(), "inspect")
     dataset = open_dataset(data, task=task, target=target, images=images)
     whole, names = joined(list(dataset.splits.values())), dataset.classes
     if not len((found := examine(whole)).rows):
@@ -91,15 +93,6 @@ def inspect(
         }
         write_data_page(out, findings, pictures)
     return findings
-
-
-def _check_page(page: Path) -> None:
-    from keras_resnet.reports.data_page import is_ours
-
-    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
-        raise InputError(f"{page} must be a file whose name ends in .html")
-    if page.exists() and not is_ours(page):
-        raise InputError(f"{page} is not from an earlier inspect, and would be lost; choose another name")
 
 
 def _features(pictures: Split, rule: ResizeRule) -> np.ndarray:

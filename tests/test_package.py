@@ -12,6 +12,7 @@ RANKS = {
     "text": 0,
     "environment": 1,
     "lineage": 1,
+    "detector": 1,
     "resize_rule": 1,
     "files": 1,
     "progress": 1,
@@ -30,6 +31,7 @@ RANKS |= {
     "callbacks": 9,
     "compression": 9,
     "inspection": 9,
+    "evaluating": 9,
 }
 RANKS |= {"cli": 10, "__main__": 11, "__init__": 11}
 

@@ -165,7 +165,8 @@ def test_embeddings_are_what_the_head_reads_in_every_file(run, table, held_out, 
 def test_a_threshold_moves_toward_the_best_as_far_as_the_evidence_goes():
     truth = np.arange(400) % 2
     thresholds = [
-        MultiLabel().tuned_on(truth[:n, None], 0.1 + 0.2 * truth[:n, None]).thresholds[0] for n in (4, 400)
+        MultiLabel().with_thresholds(truth[:n, None], 0.1 + 0.2 * truth[:n, None]).thresholds[0]
+        for n in (4, 400)
     ]
     assert thresholds == pytest.approx([0.47, 0.23], abs=0.01)
 

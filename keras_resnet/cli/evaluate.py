@@ -1,5 +1,6 @@
 """keras-resnet evaluate"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,9 +19,11 @@ def evaluate(
         str | None, typer.Option(help="train, val, test or all.", show_default="the held-out pictures")
     ] = None,
     images: ImagesOption = None,
+    out: Annotated[Path | None, typer.Option(metavar="PAGE", help="Also write a report, as .html.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score a model on labelled pictures that it did not train on."""
+    from keras_resnet import evaluating
     from keras_resnet.data.datasets import check_exists
     from keras_resnet.inference import evaluation
     from keras_resnet.inference.classifier import Classifier, check_crops
@@ -28,7 +31,7 @@ def evaluate(
     check_crops(crops)
     check_exists(data)
     classifier = Classifier(model)
-    result = evaluation.evaluate(classifier, data, crops, split, images=images).to_dict()
+    result = evaluating.evaluate(classifier, data, crops, split, images=images, out=out).to_dict()
     lines = (
         [to_json(result)] if as_json else map(printable, evaluation.describe(result, classifier.card.task))
     )

@@ -45,6 +45,9 @@ def export(
     embedding: Annotated[
         bool, typer.Option("--embedding", help="Leave off the head, so that files give embeddings.")
     ] = False,
+    unknown: Annotated[
+        bool, typer.Option(help="Add the output `unknown`, if the model has learned it.")
+    ] = True,
     images: ImagesOption = None,
     preprocess: Annotated[
         str | None,

@@ -34,17 +34,18 @@ def predict(
     files = [file for path in images for file in pictures_at(path)]
     classifier = Classifier(open_cached(model, runtime) if cache else model, runtime=runtime)
     failed = False
-    for file, result in zip(files, classifier.stream(files), strict=True):
+    for file, result in zip(files, classifier.answers(files, top), strict=True):
         if isinstance(result, UnreadablePicture):
             typer.echo(f"Error: {printable(str(result))}", err=True)
             failed = True
             continue
-        best = classifier.best(result, top)
+        task, unknown = classifier.card.task, result.unknown
         if as_json:
-            typer.echo(json.dumps({"file": str(file), **classifier.card.task.to_json(best)}))
+            told = {} if unknown is None else {"unknown": unknown}
+            typer.echo(json.dumps({"file": str(file), **task.to_json(result), **told}))
         else:
-            lines = [f"  {printable(line)}" for line in classifier.card.task.to_lines(best)]
-            typer.echo("\n".join([printable(str(file)), *lines]))
+            lines = ["unknown: it is unlike the training pictures"] * bool(unknown) + task.to_lines(result)
+            typer.echo("\n  ".join(map(printable, [str(file), *lines])))
     if failed:
         raise typer.Exit(1)
 

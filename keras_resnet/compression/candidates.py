@@ -12,6 +12,7 @@ from keras_resnet.compression.students import Parent, Student
 from keras_resnet.progress import say
 
 MARGIN = 1.15  # on the latency, so that the target also holds in the user's own, noisy timing
+DETECTOR_ROOM = 1.05  # on the size, for the output `unknown`, which is fitted last
 WASTEFUL = 1.5  # with this much time to spare, larger pictures are worth timing
 SHRINK = 4  # unless a size is given, a speed-up of 2 or more also makes the file this many times smaller
 CANDIDATES = 2  # from the likeliest parent, and one from any other
@@ -60,7 +61,8 @@ class Candidates:
 
     def _sized(self, student: Student, goal: Goal) -> Student | None:
         """At the largest picture size that meets the goal. Arithmetic suggests sizes, and timing decides."""
-        if goal.size_mb and student.parameters > goal.size_mb * 1e6:
+        most_bytes = (goal.size_mb or math.inf) * 1e6 / DETECTOR_ROOM
+        if student.parameters > most_bytes:
             return None
         sizes = sizes_for(student.spec, self.network.rule.size)
         # Under two fifths of the size, a harsher cut usually does better, as long as there is one.
@@ -71,7 +73,7 @@ class Candidates:
         while left := [one for one in options if least < one.multiply_adds <= room / MARGIN]:
             student = left[0]
             measures = self.timed(student)
-            if goal.size_mb and measures.bytes > goal.size_mb * 1e6:
+            if measures.bytes > most_bytes:
                 return None
             spare = goal.time_to_spare(measures)
             if MARGIN <= spare < WASTEFUL:

@@ -39,6 +39,10 @@ class Int8Files:
         return replace(self._card, resize=network.rule)
 
     def write(self, network: Network, name: str, rough: bool = False) -> Path:
+        attach_card(model := network.build(), self.card_for(network))
+        return self.write_model(model, name, rough)
+
+    def write_model(self, model: Any, name: str, rough: bool = False) -> Path:
         """As `export --int8` first tries it. A `rough` file is as fast and quicker to make, but inexact."""
         write = getattr(export, f"to_{self._goal.format}")
         pictures = Dataset(self._data.classes, {name: self._data.splits[name] for name in ("train", "val")})
@@ -48,7 +52,6 @@ class Int8Files:
             "min_agreement": 0,
         }
         options |= {"calibration_pictures": FEWEST_PICTURES} if rough else {}
-        attach_card(model := network.build(), self.card_for(network))
         with quiet():
             write(model, self.file(name), int8=pictures, **options)
         return self.file(name)

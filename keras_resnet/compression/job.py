@@ -24,6 +24,7 @@ from keras_resnet.inference.runtimes import KerasRuntime
 from keras_resnet.inference.saving import save_model
 from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD, load_keras, locate
 from keras_resnet.progress import say
+from keras_resnet.training.calibration import calibrate
 from keras_resnet.training.devices import find_devices
 from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.records import data_record, write_beginning, write_ending
@@ -44,12 +45,18 @@ def compress_into(
     found = train_val_test(
         open_dataset(data, classifier.card, images=images), classifier.card, recipe.val_share or 0, split_seed
     )
-    if classifier.card.lineage and not found.trained_before:
+    if classifier.card.lineage and not found.trained_before.any():
         say(
             "None of the model's training pictures is here. If these are edited copies, "
             "its score will be too high."
         )
-    card = replace(classifier.card, lineage=found.lineage(classifier.card.lineage), held_out=(), logits=False)
+    card = replace(
+        classifier.card,
+        lineage=found.lineage(classifier.card.lineage),
+        held_out=(),
+        logits=False,
+        detector=None,
+    )
     asked = asdict(goal) | {"seed": seed, "the model": _digest(network), "the unlabelled folder": None}
     if unlabelled:
         extra, prints = find_unlabelled(unlabelled, found, card, seed)
@@ -82,9 +89,10 @@ def compress_into(
         say("Scoring and timing the result.")
         smaller = search.network_of(best)
         record["settings"] |= {"network": smaller.spec.to_dict(), "total_steps": best.steps}
-        record["compression"] = _verdict(best, search, files, goal, test)
-        card, product = replace(card, resize=smaller.rule), smaller.build()
+        product = smaller.build()
+        card = calibrate(product, replace(card, resize=smaller.rule), found.dataset, None)
         save_model(product, run.path / RUN_MODEL, card)
+        record["compression"] = _verdict(best, files.write_model(product, "result"), search, goal, test)
         history = Run(run.search / best.name).history if best.steps else []
         run.write_history(history)
         write_ending(run, record, product, card, found.dataset, history, epoch=len(history))
@@ -107,9 +115,9 @@ def _digest(network: Network) -> str:
     return digest("".join(digest(value) for values in network.arrays.values() for value in values).encode())
 
 
-def _verdict(best: Trial, search: Search, files: Int8Files, goal: Goal, test: Split) -> dict[str, Any]:
+def _verdict(best: Trial, file: Path, search: Search, goal: Goal, test: Split) -> dict[str, Any]:
     """The first and only look at the `test` pictures."""
-    file = files.file(best.name)
+    files = search.files
     timings = [files.measure(file)]
     task, key = test.task, test.task.metric.key
     before = Classifier(search.distiller.teacher.build(), task=task).probabilities(iter(test.sources))

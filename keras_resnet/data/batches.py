@@ -5,7 +5,7 @@ processes can each make their own share of it.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -80,6 +80,8 @@ class TrainingBatches(_Batches):
     seed: int = 0
     turns: int = 1  # orientations: 2 adds half turns, and 4 quarter turns
     lighting: float = 0.0
+    held_back: Sequence[int] = field(default=(), kw_only=True)  # rows that are left out before `held_until`
+    held_until: int = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
         prepare, self._vary = AUGMENTATIONS[self.augment]
@@ -96,7 +98,7 @@ class TrainingBatches(_Batches):
 
     def batch(self, step: int, size: tuple[int, int] | None = None) -> Batch:
         epoch, position = divmod(step, self.steps_per_epoch)
-        rows = self._order(epoch)[position][self._share]
+        rows = self._order(epoch, step < self.held_until)[position][self._share]
         random = np.random.default_rng([self.seed, _DRAWS, step])
         draws = random.random((self.batch_size, DRAWS))[self._share]
         rule = replace(self.rule, size=size or self.rule.size)
@@ -121,9 +123,11 @@ class TrainingBatches(_Batches):
         mixed = (own * flat + (1 - own) * flat[partners] + 0.5).astype(np.uint8).reshape(images.shape)
         return mixed, own * targets + (1 - own) * targets[partners]
 
-    def _draw_order(self, epoch: int) -> np.ndarray:
+    def _draw_order(self, epoch: int, holding: bool) -> np.ndarray:
         random = np.random.default_rng([self.seed, _ORDER, epoch])
         order = random.permutation(len(self.split))
+        if holding:
+            order = order[~np.isin(order, self.held_back)]
         if self.balance:
             # Evenly spaced draws take each picture as often as its weight says, give or take one.
             ends = np.cumsum(balancing_weights(self.split.strata, self.balance)[order])

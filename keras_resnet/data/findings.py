@@ -3,9 +3,32 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
+from keras_resnet.data import near_copies
+from keras_resnet.data.preparation import PreparedData
 from keras_resnet.text import some
 
 FEW = 5  # training pictures of a class
+RELATED = 0.8  # groups for each picture
+
+
+def warnings_about(found: PreparedData) -> list[str]:
+    """The few findings that `train` prints. They cost no further pass over the pictures."""
+    dataset, train = found.dataset, found.dataset.train
+    counts = dataset.task.examples(train.labels, len(dataset.classes))
+    few = [name for name, count in zip(dataset.classes, counts, strict=True) if 0 < count < FEW]
+    lines = [f"Under {FEW} training pictures: {some(few)}."] if few else []
+    copies = near_copies.sets_of(np.unique(found.prints["train"].digests, return_inverse=True)[1])
+    if torn := [rows for rows in copies if len(np.unique(train.labels[rows], axis=0)) > 1]:
+        example = " = ".join(train.names[row] for row in torn[0][:2])
+        lines.append(f"Pictures with more than one label: {len(torn)}, such as {example}.")
+    if train.groups is not None and (held := dataset.held_out) and held.groups is not None:
+        if leaks := np.isin(held.groups, train.groups).sum():
+            lines.append(f"{leaks} held-out pictures share a group or a near-copy with a training picture.")
+        if (groups := len(np.unique(train.groups))) < RELATED * len(train):
+            lines.append(f"The training pictures form only {groups} groups of related ones.")
+    return [*lines, "`keras-resnet inspect` shows these pictures."] if lines else []
 
 
 @dataclass(frozen=True)

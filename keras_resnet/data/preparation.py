@@ -34,7 +34,7 @@ class PreparedData:
     usual_side: int  # the median short side
     usual_aspect: float  # the median of width over height
     levels: Levels | None  # of the deep grey training pictures
-    trained_before: int  # how many of the training pictures the model had trained on
+    trained_before: np.ndarray  # for each training picture, whether the model has trained on it
     held_outlines: np.ndarray  # of the pictures that are not for training
 
     @property
@@ -104,7 +104,7 @@ def prepare_data(
         usual_side=int(np.median(sizes.min(axis=1))),
         usual_aspect=float(np.median(sizes[:, 0] / sizes[:, 1])),
         levels=levels_of(extents[sides == "train"]),
-        trained_before=int(np.isin(before, ["train", MAYBE_TRAINED]).sum()),
+        trained_before=np.isin(before, ["train", MAYBE_TRAINED])[sides == "train"],
         held_outlines=outlines[sides != "train"],
     )
 

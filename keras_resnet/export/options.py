@@ -35,6 +35,7 @@ class Options:
     task: str | Task | None = None
     activation: Literal["softmax", "sigmoid"] | None = None
     embedding: bool = False
+    unknown: bool = True
     images: StrPath | None = None
     resize: ResizeRule | None = None
     preprocess: str | Callable[[Any], Any] | None = None

@@ -30,6 +30,7 @@ class ExportedFile:
     )  # the task's, such as the share of pictures with the same label; None without real pictures
     accuracy: float | None  # the task's score; None without labelled pictures
     float_accuracy: float | None
+    unknown_agreement: float | None = None  # the share of pictures with the same verdict
     bytes: int = 0
     operators: dict[str, int] = field(default_factory=dict)
     calibration_pictures: int | None = None

@@ -11,6 +11,7 @@ import keras
 import tensorflow as tf
 
 from keras_resnet.card import Card
+from keras_resnet.detector import UNKNOWN
 from keras_resnet.errors import InputError
 from keras_resnet.export.graph.fold import fold
 from keras_resnet.export.graph.nodes import Graph, Node
@@ -21,6 +22,7 @@ from keras_resnet.inference.guessing import Ending, complete_card
 from keras_resnet.inference.sources import load_keras
 from keras_resnet.models.backbone import embedding_model
 from keras_resnet.models.input_range import check_preprocessing
+from keras_resnet.models.unknown import with_unknown
 from keras_resnet.progress import say
 from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks import Embedding
@@ -78,12 +80,19 @@ def trace_model(model: Any, options: Options, fixed_size: bool = False) -> Trace
     )
     if options.embedding:
         model, card = embedding_model(model), None
-    run: Forward = partial(_run, in_float32_at(model, size), preprocess)
+    exact = in_float32_at(model, size)
+    as_trained = options.unknown and card and size == card.resize.size
+    both = with_unknown(exact, card) if as_trained else None
+    if card and card.detector:
+        if options.unknown and not both:
+            say(f"{model.name} was resized, wrapped or trained further, so its files have no `unknown`.")
+        card = replace(card, detector=None)
+    run: Forward = partial(_run, both or exact, preprocess)
     graph = _graph(model.name, run, (*size, channels))
 
     end, *others = (graph.nodes[name] for name in graph.outputs.values())
     ending, meaning = _ending(graph.before_reshapes(end.name)), None
-    if others or len(end.shape) != 2:
+    if len(others) > bool(both) or len(end.shape) != 2:
         if options.labels is not None or options.activation or options.task:
             raise InputError(
                 f"{model.name} does not give one score for each class; export it without labels, "
@@ -112,7 +121,9 @@ def trace_model(model: Any, options: Options, fixed_size: bool = False) -> Trace
     elif meaning:
         output = LOGITS if meaning.logits else meaning.task.output_name
         graph = (
-            _graph(model.name, run, (*size, channels)) if added else Graph(graph.nodes, {output: end.name})
+            _graph(model.name, run, (*size, channels))
+            if added
+            else Graph(graph.nodes, dict(zip((output, UNKNOWN), graph.outputs.values(), strict=False)))
         )
     takes_pictures = own_rule is not None or options.preprocess is not None
     if meaning and meaning.labels and not takes_pictures:
@@ -177,5 +188,5 @@ def _run(model: keras.Model, preprocess: Callable[[Any], Any], image: Any) -> di
 
 
 def _named(run: Forward, name: str, activation: str | None, image: Any) -> dict[str, Any]:
-    (outputs,) = run(image).values()
-    return {name: getattr(tf.nn, activation)(outputs) if activation else outputs}
+    (_, outputs), *unknown = run(image).items()
+    return {name: getattr(tf.nn, activation)(outputs) if activation else outputs, **dict(unknown)}

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_resnet.data.parallel import usable_cores
+from keras_resnet.detector import UNKNOWN, UNKNOWN_FROM
 from keras_resnet.errors import InputError
 from keras_resnet.export.int8.calibrate import BATCH
 from keras_resnet.export.int8.pictures import Pictures
@@ -26,6 +29,7 @@ LOG_TOLERANCE = {"float32": 1e-3, "float16": 1e-1}
 SMALLEST_SIGMOID = 1e-4  # ONNX Runtime's is good to about 1e-7, and gives 0 below that
 # Int8 may keep a weak model's accuracy by luck while answering differently.
 LEAST_AGREEMENT = 0.9
+MOST_FLIPPED = 0.1  # the share of pictures on which int8 may plainly reverse `unknown`
 PROBES = 3
 LATENCY_SECONDS = 0.1
 
@@ -35,11 +39,10 @@ Outputs = dict[str, np.ndarray]
 class Verifier:
     def __init__(self, traced: TracedModel, pictures: Pictures | None, options: Options) -> None:
         self._traced, self._pictures, self._options = traced, pictures, options
-        self._images = (
-            pictures.check if pictures else _probes(traced.graph.at_size(traced.size).input_shape(PROBES))
-        )
-        run = tf.function(traced.run, reduce_retracing=True) if pictures else traced.run
-        self._expected = _in_batches(run, self._images, BATCH, pad=bool(pictures))
+        self._strangers = _probes(traced.graph.at_size(traced.size).input_shape(PROBES))
+        self._images = pictures.check if pictures else self._strangers
+        self._run = tf.function(traced.run, reduce_retracing=True) if pictures else traced.run
+        self._expected = _in_batches(self._run, self._images, BATCH, pad=bool(pictures))
         if not all(np.isfinite(values).all() for values in self._expected.values()):
             raise InputError(f"{traced.name} gives NaN or infinity; train it again before exporting it")
 
@@ -66,6 +69,10 @@ class Verifier:
             latency,
             *self._compare(found),
         )
+        if UNKNOWN in found and self._traced.meaning:
+            check, fault = self._check_unknown(check, found[UNKNOWN], run, batch or BATCH)
+            if fault:
+                return check, fault
         if target.precision == "int8":
             return check, self._int8_fault(check)
         if not check.max_difference <= TOLERANCE[target.precision]:
@@ -79,13 +86,33 @@ class Verifier:
                 return check, f"its logits differ from the Keras model's by {gap:.2%}"
         return check, None
 
+    def _check_unknown(
+        self, check: ExportedFile, found: np.ndarray, run: Any, batch: int
+    ) -> tuple[ExportedFile, str | None]:
+        """On the user's pictures, and on made-up ones, which must stay strangers."""
+        ours = np.concatenate([found, _in_batches(run, self._strangers, batch, pad=False)[UNKNOWN]])
+        theirs = np.concatenate([self._expected[UNKNOWN], self._expected_of_strangers])
+        same, gaps = (ours > UNKNOWN_FROM) == (theirs > UNKNOWN_FROM), np.abs(ours - theirs)
+        if check.precision == "int8":  # which may tip a close call either way
+            far = gaps > UNKNOWN_FROM
+            wrong = self._options.min_agreement and (far.mean() > MOST_FLIPPED or far[-PROBES:].all())
+        else:
+            wrong = gaps.max() > 10 * TOLERANCE[check.precision]
+        fault = f"its `unknown`, which --no-unknown leaves out, is off by up to {gaps.max():.2g}"
+        return replace(check, unknown_agreement=float(same.mean())), fault if wrong else None
+
+    @cached_property
+    def _expected_of_strangers(self) -> np.ndarray:
+        return _in_batches(self._run, self._strangers, BATCH, pad=bool(self._pictures))[UNKNOWN]
+
     def _compare(self, found: Outputs) -> tuple[float, float | None, float | None, float | None]:
         """The largest difference, the agreement, the file's score and the Keras model's."""
         difference = max(_relative(found[name], values) for name, values in self._expected.items())
         if not (card := self._traced.meaning):
             return difference, None, None, None
-        (ours,), (theirs,), task = found.values(), self._expected.values(), card.task
-        difference = difference if card.logits else task.largest_error(ours, theirs)
+        (name, *_), task = self._traced.graph.outputs, card.task
+        ours, theirs = found[name], self._expected[name]
+        difference = _relative(ours, theirs) if card.logits else task.largest_error(ours, theirs)
         if not self._pictures:
             return difference, None, None, None
         agreement, truth = task.agreement(card.read(ours), card.read(theirs)), self._pictures.labels

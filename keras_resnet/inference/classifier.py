@@ -15,12 +15,14 @@ from keras_resnet.card import Card
 from keras_resnet.data.decoding import LUMA
 from keras_resnet.data.images import UnreadablePicture, load_image, noise, ten_crops, unless_unreadable
 from keras_resnet.data.parallel import ordered_map
+from keras_resnet.detector import UNKNOWN, UNKNOWN_FROM
 from keras_resnet.errors import InputError
 from keras_resnet.inference.guessing import complete_card, ending_by_outputs, ending_of
 from keras_resnet.inference.runtimes import KerasRuntime, Runtime, open_runtime
 from keras_resnet.inference.sources import checkpoint_for, locate
 from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks import Embedding, Task
+from keras_resnet.tasks.answers import as_answer
 
 
 class Classifier:
@@ -54,8 +56,9 @@ class Classifier:
                 "package or is cut short; export it with keras-resnet, or in Python use "
                 "Classifier(model, preprocess=..., labels=...)"
             )
-        shape, *others = self.runtime.output_shapes.values()
-        if others or len(shape) != 2 or not shape[1]:
+        (_, shape), *others = self.runtime.output_shapes.items()
+        self.tells_unknown = bool(self.runtime.card) and [name for name, _ in others] == [UNKNOWN]
+        if len(others) > self.tells_unknown or len(shape) != 2 or not shape[1]:
             raise InputError(
                 f"{self.runtime.name} is not a picture classifier; it must give (batch, classes)"
             )
@@ -75,7 +78,7 @@ class Classifier:
             check_preprocessing(self.runtime.model, preprocess)
             ending, loss = ending_of(self.runtime.model), getattr(self.runtime.model, "loss", None)
         elif self.runtime.card is None:
-            ending = ending_by_outputs(self._run(noise((2, *rule.size, 3))))
+            ending = ending_by_outputs(self._run(noise((2, *rule.size, 3)))[0])
         elif preprocess and np.max(preprocess(noise((1, *rule.size, 3)).astype(np.float32))) < 200:
             raise InputError(
                 f"preprocess would normalise twice: {self.runtime.name} takes RGB 0-255; leave it out"
@@ -96,13 +99,24 @@ class Classifier:
     def predict(self, pictures: Any, top: int = 5) -> list[Any]:
         """For each picture (a path, encoded bytes, a PIL image or an array), its `top` labels, best first.
 
-        A regression gives a dict of its numbers by name.
+        A regression gives a dict of its numbers by name. Either has the attribute `unknown`.
         """
-        return [self.best(row, top) for row in self._strict(pictures, crops=1)]
+        return list(_strict(self.answers(pictures, top)))
+
+    def answers(self, pictures: Any, top: int = 5) -> Iterator[Any]:
+        """Yield what `predict` gives for each picture, or its error, in order and in constant memory."""
+        for row in self._rows(pictures, crops=1):
+            yield row if isinstance(row, UnreadablePicture) else as_answer(self.best(row[0], top), row[1])
 
     def probabilities(self, pictures: Any, crops: int = 1) -> np.ndarray:
         """An array of (pictures, labels): probabilities, or a regression's numbers."""
-        return np.array(list(self._strict(pictures, crops)), np.float32).reshape(-1, self._width)
+        return self.outputs(pictures, crops)[0]
+
+    def outputs(self, pictures: Any, crops: int = 1) -> tuple[np.ndarray, np.ndarray | None]:
+        """The `probabilities`, and whether each picture is unknown if the model can tell."""
+        rows = list(_strict(self._rows(pictures, crops)))
+        unknown = np.array([row[1] for row in rows], bool) if self.tells_unknown else None
+        return np.array([row[0] for row in rows], np.float32).reshape(-1, self._width), unknown
 
     def embed(self, pictures: Any) -> np.ndarray:
         """An array of (pictures, features): what the head reads. Compare its rows by their cosine."""
@@ -125,6 +139,11 @@ class Classifier:
 
     def stream(self, pictures: Any, crops: int = 1) -> Iterator[np.ndarray | UnreadablePicture]:
         """Yield each picture's probabilities, or the error that it gave, in order and in constant memory."""
+        return (row if isinstance(row, UnreadablePicture) else row[0] for row in self._rows(pictures, crops))
+
+    def _rows(
+        self, pictures: Any, crops: int
+    ) -> Iterator[tuple[np.ndarray, bool | None] | UnreadablePicture]:
         check_crops(crops)
         rule = self.card.resize
 
@@ -135,28 +154,35 @@ class Classifier:
         decoded = ordered_map(decode, map(_settled, _as_many(pictures, rule)), ahead=max(2 * per_batch, 16))
         while batch := list(islice(decoded, per_batch)):
             good = [views for views in batch if isinstance(views, np.ndarray)]
-            images = np.reshape(good, (-1, *rule.size, 3))
-            rows = iter(self.card.read(self._run(images)).reshape(len(good), crops, -1) if good else ())
+            rows = self._means(np.reshape(good, (-1, *rule.size, 3)), crops)
             for views in batch:
-                yield next(rows).mean(axis=0) if isinstance(views, np.ndarray) else views
+                yield next(rows) if isinstance(views, np.ndarray) else views
 
-    def _strict(self, pictures: Any, crops: int) -> Iterator[np.ndarray]:
-        for result in self.stream(pictures, crops):
-            if isinstance(result, UnreadablePicture):
-                raise result
-            yield result
+    def _means(self, images: np.ndarray, crops: int) -> Iterator[tuple[np.ndarray, bool | None]]:
+        scores, *unknown = self._run(images)
+        scores = self.card.read(scores)
+        for at in range(0, len(images), crops):
+            flag = bool(unknown[0][at : at + crops].mean() > UNKNOWN_FROM) if self.tells_unknown else None
+            yield scores[at : at + crops].mean(axis=0), flag
 
-    def _run(self, images: np.ndarray) -> np.ndarray:
+    def _run(self, images: np.ndarray) -> list[np.ndarray]:
         if self.runtime.shape[3] == 1:
             images = images @ LUMA
         if self._preprocess:
             images = self._preprocess(images.astype(np.float32))
-        scores = self.runtime(images)
-        if not np.isfinite(scores).all():
+        outputs = list(self.runtime.outputs(images).values())
+        if not np.isfinite(outputs[0]).all():
             raise InputError(
                 f"{self.runtime.name} gives NaN, so its weights are damaged; train or copy it again"
             )
-        return scores
+        return outputs
+
+
+def _strict(results: Iterable[Any]) -> Iterator[Any]:
+    for result in results:
+        if isinstance(result, UnreadablePicture):
+            raise result
+        yield result
 
 
 def open_embedder(model: Any, **options: Any) -> Classifier:

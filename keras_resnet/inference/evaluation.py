@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from keras_resnet.data import fingerprints
-from keras_resnet.data.datasets import Data, check_exists, open_dataset
 from keras_resnet.data.examining import examine, groups_of
 from keras_resnet.data.matching import aligned
 from keras_resnet.data.splits import Dataset, Split, joined
 from keras_resnet.errors import InputError
-from keras_resnet.files import StrPath
-from keras_resnet.inference.classifier import Classifier, check_crops
+from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.sources import RUN_MODEL, RUN_SPLIT
 from keras_resnet.progress import say, track
 from keras_resnet.tasks import Task
@@ -44,6 +42,8 @@ class Evaluation:
     left_out: dict[str, int]  # how many were not scored because they "trained" or "chose" the model
     scored: dict[str, int]  # and how many such were scored all the same
     by_name: dict[str, float]  # the error of each number, where there are several
+    calibration: dict[str, float]  # the `error` and that `by_chance`, or the share `within_interval`
+    unknown: float | None  # the share of the pictures that the model calls so
 
     def __getattr__(self, name: str) -> float:
         try:
@@ -53,23 +53,6 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         return (rest := asdict(self)).pop("scores") | rest
-
-
-def evaluate(
-    model: Any, data: Data, crops: int = 1, split: str | None = None, *, images: StrPath | None = None
-) -> Evaluation:
-    """Score any MODEL, or a `Classifier`, on `split`; by default on the held-out pictures of `data`.
-
-    `split="all"` scores every picture. `images` is the folder of a table's pictures.
-    """
-    check_crops(crops)
-    check_exists(data)
-    classifier = model if isinstance(model, Classifier) else Classifier(model)
-    if not classifier.labels:
-        raise InputError(
-            f"{classifier.runtime.name} gives embeddings, which labels cannot score; give it a head"
-        )
-    return score_pictures(classifier, open_dataset(data, classifier.card, images=images), crops, split)[0]
 
 
 def score_pictures(
@@ -90,7 +73,7 @@ def score_pictures(
     name, chosen = _choose(sides, name, split, whole=list(dataset.splits) == ["train"])
     pictures = aligned(offered.take(np.flatnonzero(chosen)), dataset.classes, card)
     labels = pictures.labels
-    outputs = classifier.probabilities(track(iter(pictures.sources), "Scoring", len(pictures)), crops)
+    outputs, unknown = classifier.outputs(track(iter(pictures.sources), "Scoring", len(pictures)), crops)
     constant = np.broadcast_to(task.constant(labels, outputs.shape[1]), outputs.shape)
     evaluation = Evaluation(
         {metric.key: value for metric, value in task.scores(labels, outputs).items()},
@@ -104,6 +87,8 @@ def score_pictures(
         left_out=_roles(sides[~chosen]),
         scored=_roles(sides[chosen]),
         by_name=task.own_scores(labels, outputs, card.labels),
+        calibration=task.honesty(labels, outputs),
+        unknown=None if unknown is None else float(unknown.mean()),
     )
     return evaluation, pictures, outputs
 
@@ -171,6 +156,16 @@ def describe(result: Mapping[str, Any], task: Task) -> list[str]:
         lines.append("The model does not beat that trivial answer.")
     elif min(metric.gain(end, trivial) for end in ends) <= 0:
         lines.append("These pictures are too few to show that the model beats that trivial answer.")
+    if "error" in (honesty := result.get("calibration", {})):
+        lines.append(
+            f"Calibration error {honesty['error']:.3f}; chance alone would leave {honesty['by_chance']:.3f}"
+        )
+    elif honesty:
+        lines.append(
+            f"{honesty['within_interval']:.0%} of the true numbers lie within the model's intervals."
+        )
+    if result.get("unknown") is not None:
+        lines.append(f"The model calls {result['unknown']:.1%} of these pictures unknown.")
     for role, did in (("trained", "it has trained on"), ("chose", "chose the model")):
         if result["left_out"][role]:
             lines.append(f"Left out: {result['left_out'][role]} pictures that {did}.")

@@ -11,12 +11,14 @@ import numpy as np
 
 from keras_resnet.card import CARD_FILE, Card, stored_card
 from keras_resnet.data.parallel import usable_cores
+from keras_resnet.detector import UNKNOWN
 from keras_resnet.environment import import_openvino, set_library_defaults
 from keras_resnet.errors import InputError, check_choice
 from keras_resnet.inference.sources import load_keras, locate, reading
 from keras_resnet.resize_rule import ResizeRule
 
 ONNX_CARD_KEY = "keras_resnet"
+UNKNOWN_SIGNATURE = "with_unknown"  # of a SavedModel, whose outputs have no order
 
 
 def open_runtime(model: Any, threads: int | None = None, runtime: str | None = None) -> "Runtime":
@@ -183,9 +185,13 @@ class SavedModelRuntime(Runtime):
             stored = path / "assets.extra" / CARD_FILE
             card = Card.from_json(stored.read_bytes()) if stored.is_file() else None
             self._loaded = tf.saved_model.load(path)  # owns the variables that the signature reads
-            self._serve = self._loaded.signatures["serving_default"]
+            signatures = self._loaded.signatures
+            self._serve = signatures.get(UNKNOWN_SIGNATURE) or signatures["serving_default"]
             inputs, outputs = self._serve.structured_input_signature[1], self._serve.structured_outputs
-            gives = {name: tensor.shape.as_list() for name, tensor in outputs.items()}
+            gives = {
+                name: tensor.shape.as_list()
+                for name, tensor in sorted(outputs.items(), key=lambda one: one[0] == UNKNOWN)
+            }
             super().__init__(str(path), card, [tensor.shape.as_list() for tensor in inputs.values()], gives)
         ((self._input, spec),) = inputs.items()
         self._dtype = spec.dtype.as_numpy_dtype
@@ -201,19 +207,22 @@ class KerasRuntime(Runtime):
     engine = "Keras"
 
     def __init__(self, model: Any, card: Card | None = None) -> None:
+        from keras_resnet.models.unknown import with_unknown
         from keras_resnet.weights.cards import resize_rule_of
 
         if not getattr(model, "inputs", None):
             raise InputError(f"{model.name} has no known input shape; build it on a keras.Input")
         gives = {tensor.name: tensor.shape for tensor in model.outputs}
+        both = with_unknown(model, card)
+        gives |= {UNKNOWN: both.outputs[1].shape} if both else {}
         super().__init__(model.name, card, [tensor.shape for tensor in model.inputs], gives)
-        self.model = model
+        self.model, self._running = model, both or model
         self.resize = self.resize or resize_rule_of(model)
 
     def _run(self, images: np.ndarray) -> Sequence[Any]:
         from keras import tree
 
-        outputs = tree.flatten(self.model.predict_on_batch(_cast(images, np.float32)))
+        outputs = tree.flatten(self._running.predict_on_batch(_cast(images, np.float32)))
         return [np.asarray(output, np.float32) for output in outputs]
 
 

@@ -5,6 +5,12 @@ from typing import Any
 import numpy as np
 
 
+def has_maps(model: Any) -> bool:
+    """Whether it is a Keras model that holds one of our networks whole, head and all."""
+    layers = [layer.name for layer in getattr(model, "layers", ())]
+    return layers[-2:] == ["avg_pool", "predictions"] and model.inputs[0].shape[-1] == 3
+
+
 def activation_maps(model: Any, images: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Maps of shape (pictures, k, rows, columns) for `classes` of shape (pictures, k).
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_resnet.errors import InputError, check_choice
 from keras_resnet.tasks.cells import Columns
+from keras_resnet.tasks.confidence import calibration_error, error_by_chance
 from keras_resnet.text import some
 
 Head = list[np.ndarray]  # a dense layer's kernel and bias
@@ -36,6 +37,14 @@ class Targets(NamedTuple):
     given: np.ndarray  # whether each row has its target
 
 
+class Calibration(NamedTuple):
+    """The task, and what to multiply the logits by and then add to them."""
+
+    task: "Task"
+    scale: float = 1.0
+    shift: np.ndarray | float = 0.0
+
+
 PICTURES = Metric("pictures", "Pictures", ".0f")
 
 
@@ -51,7 +60,6 @@ class Task(ABC):
     metric: ClassVar[Metric]
     output_name: ClassVar[str] = "probabilities"
     balance: ClassVar[float] = 0.0  # how far training evens out the strata, unless the recipe says
-    val_share: ClassVar[float] = 0.0  # of the training pictures, to set aside for `tuned_on`
     trainable: ClassVar[bool] = True  # whether `train` makes such models
     names_title: ClassVar[str] = "classes"
     points_title: ClassVar[str]  # what `points_lost` counts
@@ -134,9 +142,18 @@ class Task(ABC):
         """With what it must know of the training labels."""
         return self
 
-    def tuned_on(self, labels: np.ndarray, outputs: np.ndarray) -> "Task":
-        """With what it learns from a trained model's outputs for pictures that it did not train on."""
-        return self
+    def calibration(
+        self, labels: np.ndarray, logits: np.ndarray, skew: np.ndarray, smoothing: float
+    ) -> Calibration:
+        """From a network's `logits` for pictures that it has not trained on, which may be few or none.
+
+        `skew` is what balanced sampling took from each logit, and `smoothing` that of the labels.
+        """
+        return Calibration(self)
+
+    def evidence(self, head: Head, logits: np.ndarray) -> tuple[Head, np.ndarray] | None:
+        """A layer whose ReLUs sum to more for a picture that the head recognises, and their held-out sums."""
+        return None
 
     def to_model(self, head: Head) -> Head:
         """A head that was trained on `targets`, as the saved model holds it."""
@@ -168,6 +185,16 @@ class Task(ABC):
     def own_scores(self, labels: np.ndarray, outputs: np.ndarray, names: Sequence[str]) -> dict[str, float]:
         """Each name's score, where their mean says too little."""
         return {}
+
+    def confidence(self, labels: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """For each picture, the model's own chance that its answer is right, and whether it is."""
+        return None
+
+    def honesty(self, labels: np.ndarray, outputs: np.ndarray) -> dict[str, float]:
+        """How well the model knows its own errors."""
+        if not (said := self.confidence(labels, outputs)):
+            return {}
+        return {"error": calibration_error(*said), "by_chance": error_by_chance(said[0])}
 
     def constant(self, labels: np.ndarray, width: int) -> np.ndarray:
         """The best outputs for one who never looks at the picture."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from keras_resnet.errors import InputError
 from keras_resnet.tasks import cells
-from keras_resnet.tasks.base import PICTURES, Fit, Head, Metric, Targets, Task
+from keras_resnet.tasks.base import PICTURES, Calibration, Fit, Head, Metric, Targets, Task
+from keras_resnet.tasks.confidence import most_likely
 from keras_resnet.tasks.single import Prediction, SingleLabel, ranking
 from keras_resnet.text import some
 
@@ -29,7 +30,6 @@ class MultiLabel(Task):
 
     name = "multilabel"
     activation = "sigmoid"
-    val_share = 0.1
     metric = Metric("mean_average_precision", "mean average precision", ".3f")
     names_title = "tags"
     points_title = "points of mean average precision"
@@ -93,7 +93,29 @@ class MultiLabel(Task):
             kernel[:, tag], bias[tag] = fitted.coef_[0], fitted.intercept_[0]
         return [kernel, bias]
 
-    def tuned_on(self, labels: np.ndarray, outputs: np.ndarray) -> "MultiLabel":
+    def calibration(
+        self, labels: np.ndarray, logits: np.ndarray, skew: np.ndarray, smoothing: float
+    ) -> Calibration:
+        """One temperature, then a shift and a threshold for each tag."""
+        signs = 1 - 2 * labels
+
+        def fitted(columns: Any, scale: float | None) -> tuple[float, np.ndarray]:
+            def loss(own: float, shift: np.ndarray) -> float:
+                changed = (scale or own) * logits[:, columns] + shift.sum()
+                return np.logaddexp(0, signs[:, columns] * changed).sum()
+
+            return most_likely(loss, 1.0, int(scale is not None))
+
+        scale, _ = fitted(slice(None), None)
+        shift = np.concatenate([fitted(tag, scale)[1] for tag in range(len(skew))])
+        return Calibration(self.with_thresholds(labels, sigmoid(scale * logits + shift)), scale, shift)
+
+    def confidence(self, labels: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """That every tag of the picture is right."""
+        present = self.present(outputs)
+        return np.where(present, outputs, 1 - outputs).prod(axis=1), (present == labels).all(axis=1)
+
+    def with_thresholds(self, labels: np.ndarray, outputs: np.ndarray) -> "MultiLabel":
         from sklearn.metrics import precision_recall_curve
 
         def threshold(truth: np.ndarray, scores: np.ndarray) -> float:

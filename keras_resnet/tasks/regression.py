@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from keras_resnet.errors import InputError
 from keras_resnet.tasks import cells
-from keras_resnet.tasks.base import PICTURES, Fit, Head, Metric, Targets, Task
+from keras_resnet.tasks.answers import Values
+from keras_resnet.tasks.base import PICTURES, Calibration, Fit, Head, Metric, Targets, Task
 from keras_resnet.text import some
 
 STRATA = 5
 PLOTTED = 6
 HUBER_DELTA = 0.3  # in standard deviations; beyond it the loss is the absolute error that we report
+COVERAGE = 0.9
 ERROR_SLACK = 3  # keeping 99% of the accuracy allows 3% more error
 
 
@@ -23,6 +25,7 @@ class Regression(Task):
     # Training sees each number less its centre, over its spread.
     centres: tuple[float, ...] = (0.0,)
     spreads: tuple[float, ...] = (1.0,)
+    margins: tuple[float, ...] = ()  # within which of its prediction each number lies, nine times in ten
 
     name = "regression"
     activation = None
@@ -99,6 +102,20 @@ class Regression(Task):
             tuple(labels.mean(axis=0).tolist()), tuple(x or 1.0 for x in labels.std(axis=0).tolist())
         )
 
+    def calibration(
+        self, labels: np.ndarray, logits: np.ndarray, skew: np.ndarray, smoothing: float
+    ) -> Calibration:
+        """Split conformal intervals. Under nine pictures cannot show one."""
+        if (rank := math.ceil(COVERAGE * (len(labels) + 1))) > len(labels):
+            return Calibration(replace(self, margins=()))
+        errors = np.sort(np.abs(self.labels_of(logits) - labels), axis=0)
+        return Calibration(replace(self, margins=tuple(errors[rank - 1].tolist())))
+
+    def honesty(self, labels: np.ndarray, outputs: np.ndarray) -> dict[str, float]:
+        if not self.margins:
+            return {}
+        return {"within_interval": float((np.abs(outputs - labels) <= self.margins).mean())}
+
     def to_model(self, head: Head) -> Head:
         return [
             (head[0] * self.spreads).astype(np.float32),
@@ -162,13 +179,19 @@ class Regression(Task):
         return float(np.square((outputs - reference) / (reference.std(axis=0) + 1e-30)).sum())
 
     def predictions(self, row: np.ndarray, names: Sequence[str], top: int) -> dict[str, float]:
-        return dict(zip(names, row.tolist(), strict=True))
+        values = Values(zip(names, row.tolist(), strict=True))
+        pairs = zip(values.items(), self.margins, strict=False)
+        values.intervals = {name: (value - margin, value + margin) for (name, value), margin in pairs}
+        return values
 
     def to_json(self, predictions: dict[str, float]) -> dict[str, Any]:
-        return {"values": predictions}
+        intervals = getattr(predictions, "intervals", None)
+        return {"values": predictions} | ({"intervals": intervals} if intervals else {})
 
     def to_lines(self, predictions: dict[str, float]) -> list[str]:
-        return [f"{value:10.6g}  {name}" for name, value in predictions.items()]
+        ends = getattr(predictions, "intervals", {})
+        notes = {name: f"  ({COVERAGE:.0%}: {low:.4g} to {high:.4g})" for name, (low, high) in ends.items()}
+        return [f"{value:10.6g}  {name}{notes.get(name, '')}" for name, value in predictions.items()]
 
     def mistake(self, label: np.ndarray, row: np.ndarray, names: Sequence[str]) -> list[tuple[int, str]]:
         worst = np.argsort(-np.abs(row - label) / self.spreads)[:2].tolist()

@@ -8,8 +8,12 @@ import numpy as np
 
 from keras_resnet.errors import InputError
 from keras_resnet.tasks import cells
-from keras_resnet.tasks.base import PICTURES, Fit, Head, Metric, Targets, Task
+from keras_resnet.tasks.base import PICTURES, Calibration, Fit, Head, Metric, Targets, Task
+from keras_resnet.tasks.confidence import most_likely
 from keras_resnet.text import some
+
+SHARPENING = 5  # labels smoothed by 0.1 leave logits that want about 1.5 times their size
+FEWEST_FOR_EVIDENCE = 20
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,36 @@ class SingleLabel(Task):
         fitted = LogisticRegression(C=c, max_iter=300).fit(features, labels, sample_weight=weights)
         halves = [-0.5, 0.5] if len(fitted.coef_) == 1 else 1  # two classes come as their difference
         return [fitted.coef_.T * halves, fitted.intercept_ * halves]
+
+    def calibration(
+        self, labels: np.ndarray, logits: np.ndarray, skew: np.ndarray, smoothing: float
+    ) -> Calibration:
+        """A temperature, and how much of the skew to give back: a network that fits well feels less of it."""
+        from scipy.special import log_softmax
+
+        # Platt's targets, so that a few pictures without a mistake do not prove that there are none.
+        doubt = 1 / (len(labels) + 2)
+        targets = (1 - doubt) * self.targets(labels, len(skew)) + doubt / len(skew)
+
+        def shift(less: np.ndarray) -> np.ndarray:
+            return skew * np.clip(1 - less[0], 0, 1)
+
+        def loss(scale: float, less: np.ndarray) -> float:
+            return -(targets * log_softmax(scale * logits + shift(less), axis=1)).sum()
+
+        scale, less = most_likely(loss, 1 + SHARPENING * smoothing, 1)
+        return Calibration(self, scale, shift(less))
+
+    def evidence(self, head: Head, logits: np.ndarray) -> tuple[Head, np.ndarray] | None:
+        """How far the best logit stands out, past where the second best usually is."""
+        if len(logits) < FEWEST_FOR_EVIDENCE:
+            return None
+        kernel, bias, centred = (x - x.mean(axis=-1, keepdims=True) for x in (*head, logits))
+        floor = max(np.median(np.sort(centred)[:, -2]), 0)
+        return [kernel, bias - floor], (centred - floor).clip(0).sum(axis=1)
+
+    def confidence(self, labels: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return outputs.max(axis=1), outputs.argmax(axis=1) == labels
 
     def score(self, labels: np.ndarray, outputs: np.ndarray) -> float:
         from sklearn.metrics import accuracy_score

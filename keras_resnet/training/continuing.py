@@ -73,7 +73,7 @@ def careful(request: Request, data: PreparedData) -> Request:
             f"{request.base.file}"
         )
     trained = card.lineage.trained or record.get("data", {}).get("pictures", {}).get("train", 0)
-    share = len(dataset.train) / (len(dataset.train) + max(trained - data.trained_before, 0))
+    share = len(dataset.train) / (len(dataset.train) + max(trained - int(data.trained_before.sum()), 0))
     before = record.get("settings", {}).get("recipe", {})
     changes = {name: before[name] for name in INHERITED if before.get(name) is not None} | {
         "probe_first": False
@@ -86,7 +86,7 @@ def careful(request: Request, data: PreparedData) -> Request:
     if new and share >= MOST:  # the data holds all that the old head knew
         changes |= {"probe_first": True}
     if absent or share < MOST:
-        changes |= {"norm": "frozen", "label_smoothing": 0.0, "full_rate_pictures": 0}
+        changes |= {"norm": "frozen", "label_smoothing": 0.0, "full_rate_pictures": 0, "calibrate": False}
         changes |= {"trained_stages": 0} if absent or new else {}
         changes |= (
             {} if new else {"learning_rate": request.recipe.learning_rate * share, "min_epoch_steps": 4}

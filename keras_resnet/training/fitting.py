@@ -37,6 +37,7 @@ def fit(
     devices: Devices,
     *,
     keep: Callable[[Weights], None] = lambda weights: None,
+    before_last_pass: Callable[[], None] = lambda: None,
     validation: ValidationBatches | None = None,
     choosing: bool = False,
     start_scores: dict[str, float] | None = None,
@@ -60,7 +61,12 @@ def fit(
         checkpointer.record(0, start_scores | history_row(logs, "val_"))
     with progress.bar, ExitStack() as at_the_end:
         at_the_end.callback(checkpointer.flush)
-        for phase in plan.phases(checkpointer.state.epoch):
+        phases = plan.phases(checkpointer.state.epoch)
+        for before, phase in zip(phases[:1] + phases, phases, strict=False):
+            if phase.size != before.size:
+                model.train_function = None  # a step traced for one size beats one that has seen two
+            if phase.epochs.start == plan.last_pass:
+                before_last_pass()
             start = phase.epochs.start * plan.steps_per_epoch
             model.fit(
                 batches(start, start + len(phase.epochs) * phase.steps_per_epoch, phase.size),
@@ -73,6 +79,4 @@ def fit(
                 validation_data=validation and validation.stream(),
                 validation_steps=validation and validation.steps,
             )
-            if phase.size != plan.rule.size:
-                model.train_function = None  # a step traced for one size beats one that has seen two
     return checkpointer.state

@@ -16,6 +16,7 @@ from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.request import Request
 
 NEARLY_SQUARE, LONGEST = 1.4, 12  # ratios of the sides
+FEWEST_TO_CALIBRATE = 20
 SMALL_PICTURES = 64  # up to this side, a network trained from scratch keeps the resolution in its stem
 
 
@@ -59,6 +60,15 @@ class Plan:
         """Whether `val` picks the epoch. A few pictures would pick by luck, and the last is the best bet."""
         return len(data.splits.get("val") or ()) >= max(self.recipe.fewest_to_choose, 1)
 
+    def calibrates_on_val(self, data: Dataset) -> bool:
+        return self.chooses_by(data) or len(data.splits.get("val") or ()) >= FEWEST_TO_CALIBRATE
+
+    @property
+    def last_pass(self) -> int:
+        """The first epoch in which the pictures that were held back for calibration are trained on too."""
+        epoch = min(round(self.epochs * (1 - self.recipe.last_pass)), self.epochs - 1)
+        return max(epoch, 0) if self.recipe.calibrate else 0
+
     def to_settings(self) -> dict[str, Any]:
         parts = {"recipe": asdict(self.recipe), "network": self.spec.to_dict(), "resize": asdict(self.rule)}
         return parts | {"seed": self.seed, "total_steps": self.steps, "steps_per_epoch": self.steps_per_epoch}
@@ -69,13 +79,13 @@ class Plan:
             round(side * self.recipe.early_scale / step) * step or side for side in self.rule.size
         )
 
-        def shape(epoch: int) -> tuple[int, tuple[int, int]]:
+        def shape(epoch: int) -> tuple[int, tuple[int, int], bool]:
             steps = min(self.steps_per_epoch, self.steps - epoch * self.steps_per_epoch)
             is_early = epoch < min(round(self.epochs * self.recipe.early_share), self.epochs - 1)
-            return steps, (height, width) if is_early else self.rule.size
+            return steps, (height, width) if is_early else self.rule.size, epoch < self.last_pass
 
         groups = ((key, list(epochs)) for key, epochs in groupby(range(first_epoch, self.epochs), shape))
-        return [Phase(range(epochs[0], epochs[-1] + 1), *key) for key, epochs in groups]
+        return [Phase(range(epochs[0], epochs[-1] + 1), *key[:2]) for key, epochs in groups]
 
 
 def make_plan(request: Request, data: PreparedData, seed: int, devices: int, continues: bool = False) -> Plan:
@@ -121,7 +131,8 @@ def make_plan(request: Request, data: PreparedData, seed: int, devices: int, con
 
 def stored_plan(settings: Mapping[str, Any], request: Request, data: PreparedData) -> Plan:
     """The plan that a run began with, whatever the defaults are now."""
-    recipe = replace(Recipe(**settings["recipe"]), cache_mb=request.recipe.cache_mb)
+    stored = {"calibrate": False} | settings["recipe"]  # as version 1 did not
+    recipe = replace(Recipe(**stored), cache_mb=request.recipe.cache_mb)
     if "resize" in settings:
         rule = ResizeRule(**settings["resize"])
     else:  # version 1 worked it out each time

@@ -53,7 +53,9 @@ class Recipe:
     lighting: float | None = 0.0
     mixup: float = 0.0
     balance: float | None = 0.0
-    val_share: float | None = 0.0
+    val_share: float = 0.0
+    calibrate: bool = True
+    last_pass: float = 0.05
     fewest_test: int = 0
     fewest_to_choose: int = 0
     test_crops: int = 1
@@ -101,11 +103,8 @@ class Recipe:
         return varied | drawn | {"augment": "whole" if self.augment == "auto" else self.augment}
 
     def for_task(self, task: Task) -> "Recipe":
-        """With the task's own values where the recipe leaves them open."""
-        balance, val_share = (
-            getattr(task if getattr(self, name) is None else self, name) for name in ("balance", "val_share")
-        )
-        return replace(self, balance=balance, val_share=val_share)
+        """With the task's own balance, if the recipe leaves that open."""
+        return replace(self, balance=task.balance) if self.balance is None else self
 
     def override(self, **changes: Any) -> "Recipe":
         """A new length replaces the old one, and a new batch size scales the rate and the steps with it."""
@@ -178,7 +177,7 @@ _FINETUNE = Recipe(
     turns=None,
     lighting=None,
     balance=None,
-    val_share=None,
+    last_pass=0.3,
     fewest_test=24,
     fewest_to_choose=200,
     probe_first=True,

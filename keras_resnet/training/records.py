@@ -1,7 +1,6 @@
 """What goes into a run folder at the beginning and at the end, whichever command makes it."""
 
 import os
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from keras_resnet.files import write_json, write_text
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.evaluation import AllTrainedOn, score_pictures
 from keras_resnet.inference.runtimes import KerasRuntime
-from keras_resnet.inference.sources import RUN_MODEL, RUN_SPLIT
+from keras_resnet.inference.sources import RUN_SPLIT
 from keras_resnet.training.run import History, Run
 
 
@@ -41,17 +40,11 @@ def write_ending(
     run: Run, record: dict[str, Any], model: Any, card: Card, data: Dataset, history: History, epoch: int
 ) -> None:
     """Score the run's model, and write the report and the result."""
-    from keras_resnet.inference.saving import save_model
     from keras_resnet.reports.run_page import write_report
     from keras_resnet.training.kernels import use_fast_kernels
 
     use_fast_kernels(model)
-    runtime, val = KerasRuntime(model, card), data.splits.get("val")
-    if val and card.task.val_share:
-        outputs = Classifier(runtime).probabilities(iter(val.sources))
-        card = runtime.card = replace(card, task=card.task.tuned_on(val.labels, outputs))
-        save_model(model, run.path / RUN_MODEL, card)
-    classifier, crops = Classifier(runtime), record["settings"]["recipe"]["test_crops"]
+    classifier, crops = Classifier(KerasRuntime(model, card)), record["settings"]["recipe"]["test_crops"]
     try:
         evaluation, pictures, outputs = score_pictures(classifier, data, crops)
         result = evaluation.to_dict() | _without_near_copies(pictures, outputs, data.train)
@@ -68,6 +61,7 @@ def write_ending(
     )
     run.write_record(record)  # last, because a record with a result marks the run as finished
     run.checkpoint.unlink(missing_ok=True)
+    run.answers.unlink(missing_ok=True)
 
 
 def _without_near_copies(scored: Split, outputs: np.ndarray, train: Split) -> dict[str, Any]:

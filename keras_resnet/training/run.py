@@ -62,6 +62,11 @@ class Run(os.PathLike[str]):
         return self.path / "checkpoint.safetensors"
 
     @property
+    def answers(self) -> Path:
+        """The logits for the pictures that were held back, from before the last pass until the end."""
+        return self.path / "held_back.npy"
+
+    @property
     def search(self) -> Path:
         """Where `compress` keeps its work until it has finished."""
         return self.path / "search"

@@ -109,8 +109,8 @@ def helps(teacher: Teacher, trials: Trials) -> bool:
 
 def taught(
     teacher: Teacher, train: Split, unlabelled: Split | None, card: Card, balance: float
-) -> tuple[Split, np.ndarray]:
-    """The pictures to draw from, and a row for each: its targets, then hints at the teacher's features."""
+) -> tuple[Split, np.ndarray, np.ndarray]:
+    """The pictures to draw from; for each its targets, then hints at the teacher's features; and its row."""
     task, width = card.task, len(card.labels)
     features, targets = teacher.features(train), task.targets(train.labels, width)
     pictures, rows = train, np.arange(len(train))
@@ -124,7 +124,7 @@ def taught(
         repeats = max(round(LABELLED_SHARE / (1 - LABELLED_SHARE) * len(unlabelled) / len(train)), 1)
         rows = np.concatenate([np.tile(rows, repeats), len(train) + np.arange(len(unlabelled))])
     centre, axes = hint_axes(features)
-    return pictures.take(rows), np.hstack([targets, (features - centre) @ axes], dtype=np.float32)[rows]
+    return pictures.take(rows), np.hstack([targets, (features - centre) @ axes], dtype=np.float32)[rows], rows
 
 
 @dataclass(eq=False)

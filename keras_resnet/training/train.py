@@ -10,6 +10,7 @@ from typing import Any
 
 from keras_resnet.card import Card
 from keras_resnet.data.datasets import Data
+from keras_resnet.data.findings import warnings_about
 from keras_resnet.data.fingerprints import extended
 from keras_resnet.data.preparation import PreparedData, find_unlabelled, prepare_data
 from keras_resnet.errors import InputError
@@ -80,14 +81,14 @@ def train(
     dataset, continues = continuing.open_for(base, data, task=task, target=target, images=images)
     if not dataset.task.trainable:
         raise InputError(f"train makes no {dataset.task.name} model; choose single, multilabel or regression")
-    splitting = (Recipe(**stored["recipe"]) if stored else request.recipe).for_task(dataset.task)
+    splitting = Recipe(**stored["recipe"]) if stored else request.recipe
     known = base if continues or not base else replace(base, labels=())
     trained_teacher = Classifier(request.teacher_model) if request.teacher_model else None
     if trained_teacher:
         known = _knowing_too(known, trained_teacher.card)
     # Version 1 kept only exact copies together, and its runs need their split again.
     found = prepare_data(
-        dataset, splitting.val_share or 0, seed, known, splitting.fewest_test, by_looks=not version_1
+        dataset, splitting.val_share, seed, known, splitting.fewest_test, by_looks=not version_1
     )
     lineage, extra, settings = (
         found.lineage(known.lineage if known else Lineage()),
@@ -126,7 +127,9 @@ def train(
         )
         card = Card(dataset.classes, plan.rule, task=dataset.task, columns=dataset.columns)
         card = replace(card, lineage=lineage, ids=base.ids if base and continues else ())
-        trainer = Trainer(run, plan, dataset, card, devices, tensorboard, request.scaling, continues)
+        trainer = Trainer(
+            run, plan, dataset, card, devices, tensorboard, request.scaling, continues, found.trained_before
+        )
         trainer.settle(trained_teacher, extra)
         if not stored:
             trainer.set_length(plan.recipe.minutes and began + 60 * plan.recipe.minutes)
@@ -137,7 +140,7 @@ def train(
             write_beginning(run, record, card, dataset)
         state = trainer.fit()
         if devices.writes:
-            best = trainer.product if trainer.is_best else run.load_model()
+            best, card = trainer.finish(base if continues else None)
             write_ending(run, record, best, card, dataset, state.history, state.best_epoch or 0)
     return run
 
@@ -154,6 +157,8 @@ def _announce_data(found: PreparedData, plan: Plan, devices: Devices) -> None:
     dataset = found.dataset
     say(f"{len(dataset.classes)} {dataset.task.names_title}: {some(dataset.classes, 30)}.")
     say(f"Pictures: {', '.join(f'{len(split)} {name}' for name, split in dataset.splits.items())}.")
+    for line in warnings_about(found):
+        say(line)
     seen = "Each is stretched whole" if plan.rule.stretch else "The centre of each is scaled"
     say(
         f"{seen} to {plan.rule.size[1]} × {plan.rule.size[0]}; "

@@ -15,13 +15,17 @@ from keras_resnet.data.batches import PictureCache, TrainingBatches, ValidationB
 from keras_resnet.data.images import load_batches
 from keras_resnet.data.splits import Dataset, Split
 from keras_resnet.errors import InputError
+from keras_resnet.files import atomic
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.saving import save_model
-from keras_resnet.inference.sources import RUN_MODEL
+from keras_resnet.inference.sources import RUN_MODEL, load_keras
 from keras_resnet.models.backbone import freeze
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import say
-from keras_resnet.training import budget, teachers
+from keras_resnet.tasks.base import Head
+from keras_resnet.training import budget, novelty, teachers
+from keras_resnet.training.calibration import Answers, calibrate, carried_over, rows_to_hold_back
+from keras_resnet.training.checkpoint import values_of
 from keras_resnet.training.checkpointer import TrainingState, Weights, history_row
 from keras_resnet.training.devices import Devices
 from keras_resnet.training.distillation import regression, with_hint_loss
@@ -36,6 +40,7 @@ from keras_resnet.weights.checkpoints import DINOV2
 
 SILENCED = -1e4  # the bias, in training, of a label that the data lacks, so that nothing pushes it down
 PROBE_PICTURES = 2000  # enough for a head that only has to start fine-tuning off
+PROBE_INVERSE_PENALTY = 10
 HINT_PICTURES = 320  # and for the head that predicts a teacher's features
 HINT_WEIGHT = 0.15  # with one view of each picture, stronger hints are learned by heart and cost accuracy
 WATCHED_PICTURES = 128  # for the curves, where they choose nothing
@@ -54,10 +59,14 @@ class Trainer:
         tensorboard: bool,
         scaling: dict[str, Any],
         continues: bool,
+        trained_before: np.ndarray,
     ) -> None:
         """`scaling` is the user's mean and std. A model that `continues` keeps its head."""
         self.run, self.plan, self.data, self.card, self.devices = run, plan, data, card, devices
         self._continues = continues
+        self._held = np.empty(0, int)  # training pictures that wait for the last pass
+        if plan.recipe.calibrate and not plan.calibrates_on_val(data):
+            self._held = rows_to_hold_back(data.train, trained_before, plan.seed)
         self._teacher: teachers.Teacher = teachers.Dinov2(plan.rule)
         self._unlabelled: Split | None = None
         recipe = plan.recipe
@@ -92,7 +101,7 @@ class Trainer:
                 input_shape=plan.input_shape, norm=recipe.norm, classifier_activation=None, dtype=precision
             )
             self.model.set_weights(weights)
-        self.is_best = False  # whether `product` holds the weights of the run's model file
+        self._is_best = False  # whether `product` holds the weights of the run's model file
 
     @property
     def recipe(self) -> Recipe:
@@ -107,7 +116,44 @@ class Trainer:
         body = weights[: len(self.product.weights) - 2]  # without the head that predicts hints
         self.product.set_weights([*body, *self.card.task.to_model(head)])
         save_model(self.product, self.run.path / RUN_MODEL, self.card)
-        self.is_best = True
+        self._is_best = True
+
+    def finish(self, base: Card | None) -> tuple[keras.Model, Card]:
+        """The run's model, calibrated and saved, and its card. `base` is that of the model it continues."""
+        model, card = (self.product, self.card) if self._is_best else load_keras(self.run)
+        assert card
+        recipe, train = self.recipe, self.data.train
+        if card.detector:  # a kill came after this step
+            return model, card
+        if not recipe.calibrate:
+            card = carried_over(model, replace(card, detector=base.detector if base else None), train)
+        else:
+            answers = None
+            if not self.plan.calibrates_on_val(self.data):
+                logits = (
+                    np.load(self.run.answers)
+                    if self.run.answers.exists()
+                    else np.empty((0, len(card.labels)))
+                )
+                answers = Answers(train.labels[self._held[: len(logits)]], logits)
+            smoothing = recipe.label_smoothing if self.plan.steps else 0
+            card = calibrate(model, card, self.data, answers, recipe.balance or 0, smoothing)
+        save_model(model, self.run.path / RUN_MODEL, card)
+        return model, card
+
+    def _ask_about_held(self) -> None:
+        """While the network has not trained on them, and at the picture size that it is used to."""
+        if self._held.size and self.plan.last_pass:
+            size = self.plan.phases(self.plan.last_pass - 1)[0].size
+            features = pooled_features(
+                self.model, self.data.train.take(self._held), replace(self.plan.rule, size=size)
+            )
+            self._write_answers(features, values_of(self.model.get_layer(HEAD).weights))
+
+    def _write_answers(self, features: np.ndarray, head: Head) -> None:
+        if self.devices.writes:
+            with atomic(self.run.answers) as draft:
+                np.save(draft, features @ head[0] + head[1])
 
     def settle(self, teacher: Classifier | None, unlabelled: Split | None) -> None:
         """Decide what the plan leaves to the pictures themselves. A stored plan leaves nothing."""
@@ -143,7 +189,10 @@ class Trainer:
             timings = budget.pace(model, self._training.stream, self.plan)
             model.set_weights(weights)
         left, starting, step = self.devices.agree_on_json([deadline - time.monotonic(), *timings])
-        counts = len(self._watched or ()), len(self.data.held_out or self.data.train)
+        counts = (
+            len(self._watched or ()),
+            len(self.data.held_out or self.data.train) + min(len(self.data.train), novelty.PICTURES),
+        )
         self.plan = budget.within(self.plan, left, starting, step, *counts)
         say(f"A step takes {step:.2g} s, and {max(left, 0):.0f} s are left.")
 
@@ -158,9 +207,12 @@ class Trainer:
             model = self._student
             options: dict[str, Any] = {
                 "keep": self.keep,
+                "before_last_pass": self._ask_about_held,
                 "loggers": self.loggers,
                 "start_scores": self._probed,
             }
+            # Here, as a time budget changes the plan after the batches are made.
+            self._training.held_until = plan.last_pass * plan.steps_per_epoch
             options |= {"validation": self._validation(), "choosing": plan.chooses_by(self.data)}
             return fit(model, self._training.stream, plan, self.card.task, self.run, devices, **options)
 
@@ -170,9 +222,13 @@ class Trainer:
         plan, recipe, model, resuming = self.plan, self.recipe, self.model, self.run.checkpoint.exists()
         self._probed: dict[str, float] | None = {} if self._continues else None
         if recipe.probe_first and not resuming:
-            pictures = self.data.train.sample(PROBE_PICTURES, plan.seed, evenly=True)
+            pictures = self.data.train.take(self._not_held).sample(PROBE_PICTURES, plan.seed, evenly=True)
             # A head that is sure of itself leaves the body nothing to learn, so it is held back.
-            self._probed = self._probe(model, pictures, 100 * len(self.card.labels) / len(pictures))
+            self._probed = self._probe(
+                pooled_features(model, pictures, plan.first_rule),
+                pictures,
+                100 * len(self.card.labels) / len(pictures),
+            )
         if recipe.trained_stages is not None and recipe.trained_stages <= len(plan.spec.blocks):
             freeze(model, len(plan.spec.blocks) - recipe.trained_stages)
         if not isinstance(batches := self._training, teachers.TaughtBatches):
@@ -186,18 +242,27 @@ class Trainer:
             start = [np.zeros(shape, np.float32), np.zeros(shape[1], np.float32)]
         return with_hint_loss(model, hints[:, None, None], self.devices.agree(start), HINT_WEIGHT)
 
-    def _probe(self, model: keras.Model, pictures: Split, inverse_penalty: float) -> dict[str, float]:
-        features, task = pooled_features(model, pictures, self.plan.first_rule), self.card.task
+    @property
+    def _not_held(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.data.train)), self._held)
+
+    def _probe(self, features: np.ndarray, pictures: Split, inverse_penalty: float) -> dict[str, float]:
+        task = self.card.task
         kernel, bias = self.devices.agree(
             fit_head(features, pictures, self.recipe.balance or 0, inverse_penalty)
         )
-        model.get_layer(HEAD).set_weights([kernel, bias])
+        self.model.get_layer(HEAD).set_weights([kernel, bias])
         _, metrics = task.loss(from_logits=True, smoothing=0)
         targets = task.targets(pictures.labels, len(bias))
         return history_row({metric.name: metric(targets, features @ kernel + bias) for metric in metrics})
 
     def _probe_only(self, model: keras.Model) -> TrainingState:
-        history = [{"epoch": 0, "step": 0, **self._probe(model, self.data.train, inverse_penalty=10)}]
+        train, rest = self.data.train, self._not_held
+        features = pooled_features(model, train, self.plan.rule)
+        if self._held.size:
+            head = fit_head(features[rest], train.take(rest), self.recipe.balance or 0, PROBE_INVERSE_PENALTY)
+            self._write_answers(features[self._held], head)
+        history = [{"epoch": 0, "step": 0, **self._probe(features, train, PROBE_INVERSE_PENALTY)}]
         if self.devices.writes:
             self.run.write_history(history)
             self.keep(model.get_weights())
@@ -214,10 +279,11 @@ class Trainer:
         train = self.data.train
         options: dict[str, Any] = self.recipe.batching | self._common | {"seed": self.plan.seed}
         if not self.recipe.teacher:
-            return TrainingBatches(train, **options)
-        pictures, answers = teachers.taught(
+            return TrainingBatches(train, held_back=self._held.tolist(), **options)
+        pictures, answers, rows = teachers.taught(
             self._teacher, train, self._unlabelled, self.card, options["balance"]
         )
+        options["held_back"] = np.flatnonzero(np.isin(rows, self._held)).tolist()
         return teachers.TaughtBatches(pictures, answers=self.devices.agree(answers), **options)
 
     @property

@@ -14,7 +14,9 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
 
 from keras_resnet.card import CARD_FILE, LABELS_FILE, Card, labels_text
+from keras_resnet.detector import UNKNOWN, UNKNOWN_FROM
 
+_UNKNOWN_FILE = "unknown.txt"
 # The schema's enumerations.
 _FEATURE_PROPERTIES, _IMAGE_PROPERTIES = 1, 2
 _COLOUR_SPACES = {3: 1, 1: 2}  # by number of channels: RGB, grey
@@ -29,7 +31,7 @@ def write_with_metadata(model: Any, path: Path, card: Card | None) -> None:
         labels = card.labels[-main.tensors[main.outputs[0]].shape[-1] :]  # one sigmoid is its second class's
         model.buffers.append(schema.BufferT())
         model.buffers[-1].data = np.frombuffer(
-            _metadata(card, channels, main.tensors[main.outputs[0]].name), np.uint8
+            _metadata(card, channels, [main.tensors[end].name.decode() for end in main.outputs]), np.uint8
         )
         model.metadata.append(schema.MetadataT())
         model.metadata[-1].name, model.metadata[-1].buffer = "TFLITE_METADATA", len(model.buffers) - 1
@@ -40,10 +42,12 @@ def write_with_metadata(model: Any, path: Path, card: Card | None) -> None:
             archive.writestr(
                 zipfile.ZipInfo(LABELS_FILE), labels_text(labels).encode(errors="backslashreplace")
             )
+            if len(main.outputs) > 1:
+                archive.writestr(zipfile.ZipInfo(_UNKNOWN_FILE), labels_text([UNKNOWN]))
             archive.writestr(zipfile.ZipInfo(CARD_FILE), card.to_json())
 
 
-def _metadata(card: Card, channels: int, output: bytes) -> bytes:
+def _metadata(card: Card, channels: int, names: list[str]) -> bytes:
     part = "stretched" if card.resize.stretch else "in its own shape"
     height, width = card.resize.size
     # A table is its fields in the schema's order.
@@ -57,7 +61,7 @@ def _metadata(card: Card, channels: int, output: bytes) -> bytes:
         (np.array([255.0]), np.array([0.0])),  # largest and smallest
     )
     outputs = (
-        output.decode(),
+        names[0],
         f"A number for each of the {card.task.names_title}." if card.labels else "An embedding.",
         None,
         (np.uint8(_FEATURE_PROPERTIES), ()),
@@ -65,7 +69,16 @@ def _metadata(card: Card, channels: int, output: bytes) -> bytes:
         (np.array([1.0]), np.array([0.0])) if card.task.activation and not card.logits else (),
         [(LABELS_FILE, "The name of each output.", np.int8(_AXIS_LABELS))] if card.labels else None,
     )
-    subgraph = (None, None, [image], [outputs])
+    unknown = (
+        UNKNOWN,
+        f"Above {UNKNOWN_FROM}, the picture is unlike those that the model was trained on.",
+        None,
+        (np.uint8(_FEATURE_PROPERTIES), ()),
+        None,
+        (np.array([1.0]), np.array([0.0])),
+        [(_UNKNOWN_FILE, "The name of this output.", np.int8(_AXIS_LABELS))],
+    )
+    subgraph = (None, None, [image], [outputs, unknown][: len(names)])
     description = f"The task is {card.task.name}."
     model = ("ImageClassifier", description, "1", [subgraph], None, None, None, "1.0.0")
     builder = flatbuffers.Builder()

@@ -7,11 +7,13 @@ import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from keras_resnet.card import CARD_FILE, Card
+from keras_resnet.detector import UNKNOWN
 from keras_resnet.export.formats import SAVEDMODEL
 from keras_resnet.export.formats.encoded import load_pictures
 from keras_resnet.export.graph.execute import Executor
 from keras_resnet.export.graph.nodes import INPUT, Graph, Node
 from keras_resnet.export.options import Options
+from keras_resnet.inference.runtimes import UNKNOWN_SIGNATURE
 
 ENCODED_SIGNATURE = "serving_encoded"
 ENCODED_INPUT = "image_bytes"  # Serving's REST clients send base64 for a name that ends like this
@@ -35,14 +37,29 @@ def write(graph: Graph, path: Path, card: Card | None, options: Options, float16
     def network(image: Any) -> dict[str, Any]:
         return executor(image)
 
-    module.serve = tf.function(network, [tf.TensorSpec(shape, name=INPUT)], autograph=False)
-    signatures = {"serving_default": module.serve}
-    if card and shape[-1] in (1, 3):
-        signatures[ENCODED_SIGNATURE] = module.serve_encoded = tf.function(
-            lambda image_bytes: module.serve(load_pictures(image_bytes, card.resize, shape[-1])),
-            [tf.TensorSpec([batch], tf.string, ENCODED_INPUT)],
-            autograph=False,
-        )
+    whole = module.network = tf.function(network, [tf.TensorSpec(shape, name=INPUT)], autograph=False)
+    signatures = {}
+
+    def offer(name: str, encoded_name: str, outputs: list[str]) -> None:
+        def serve(image: Any) -> dict[str, Any]:
+            return {key: value for key, value in whole(image).items() if key in outputs}
+
+        signatures[name] = tf.function(serve, whole.input_signature, autograph=False)
+        if card and shape[-1] in (1, 3):
+            signatures[encoded_name] = tf.function(
+                lambda image_bytes: serve(module.load(image_bytes)),
+                [tf.TensorSpec([batch], tf.string, ENCODED_INPUT)],
+                autograph=False,
+            )
+
+    if card:
+        module.load = tf.function(lambda files: load_pictures(files, card.resize, shape[-1]), autograph=False)
+    # A second output would change the form of Serving's replies, so it has signatures of its own.
+    tells = bool(card) and UNKNOWN in graph.outputs
+    offer("serving_default", ENCODED_SIGNATURE, list(graph.outputs)[: -1 if tells else None])
+    if tells:
+        offer(UNKNOWN_SIGNATURE, f"encoded_{UNKNOWN_SIGNATURE}", list(graph.outputs))
+    module.serve = signatures["serving_default"]
     tf.saved_model.save(module, path, signatures)
     if card:
         (path / "assets.extra").mkdir()

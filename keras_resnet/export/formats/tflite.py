@@ -50,15 +50,17 @@ def write(graph: Graph, path: Path, card: Card | None, options: Options, float16
             f"TFLite has no built-in operator for {missing}; replace the layers that use it"
         ) from error
     model = flatbuffer_utils.read_model_from_bytearray(content)
-    _name_ends(model)
+    _name_ends(model, list(graph.outputs))
     write_with_metadata(model, path, card)
 
 
-def _name_ends(model: Any) -> None:
-    """Give tensors their names in the signature, for the many runtimes that do not read signatures."""
+def _name_ends(model: Any, outputs: list[str]) -> None:
+    """Give tensors their names and order, for the many runtimes that do not read signatures."""
     (signature,) = model.signatureDefs
     for end in (*signature.inputs, *signature.outputs):
         model.subgraphs[0].tensors[end.tensorIndex].name = end.name
+    places = {end.name.decode(): end.tensorIndex for end in signature.outputs}
+    model.subgraphs[0].outputs = [places[name] for name in outputs]
 
 
 class _Executor(Executor):

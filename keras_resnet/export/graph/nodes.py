@@ -129,6 +129,9 @@ class Graph:
                 needed.update(node.sources)
         return Graph({name: node for name, node in self.nodes.items() if name in needed}, self.outputs)
 
+    def first_only(self) -> "Graph":
+        return Graph(self.nodes, dict(list(self.outputs.items())[:1])).pruned()
+
     def input_shape(self, batch: int | None) -> tuple[Any, ...]:
         return (batch, *self.nodes[INPUT].shape[1:])
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_resnet.detector import UNKNOWN
 from keras_resnet.errors import InputError
 from keras_resnet.export.graph.nodes import INPUT, Graph, Node, Weights, Window
 
@@ -35,7 +36,7 @@ def trace(function: Callable[[Any], dict[str, Any]], shape: Sequence[int | None]
                     nodes[value.name] = value
                     value = value.name
                 values[tensor.name] = value
-    ends = {name: values[tensor.name] for name, tensor in outputs.items()}
+    ends = {name: values[outputs[name].name] for name in sorted(outputs, key=lambda name: name == UNKNOWN)}
     if not all(isinstance(end, str) and end != INPUT for end in ends.values()):
         raise InputError("an output of the model is a constant or the picture itself; export it without")
     return Graph(nodes, ends).pruned()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from keras_resnet.detector import UNKNOWN
 from keras_resnet.export.graph.fold import ADDITIONS
 from keras_resnet.export.graph.nodes import INPUT, Graph, Node, QuantParams
 from keras_resnet.export.int8.calibrate import Statistics
@@ -20,6 +21,7 @@ _FIXED = {
     "Sigmoid": QuantParams(1 / 256, 0),
     "Tanh": QuantParams(1 / 128, 128),
 }
+_UNKNOWN_LOGITS = QuantParams(1 / 8, 128)  # the calibration pictures show only their lower half
 _INHERITING = {
     *("max_pool", "AvgPool", "Pad", "Reshape", "Squeeze", "ExpandDims", "Transpose", "StridedSlice", "Slice"),
     *("ReverseV2", "ResizeBilinear", "ResizeNearestNeighbor"),
@@ -74,6 +76,9 @@ def _params(graph: Graph, statistics: Statistics, caution: float) -> dict[str, Q
             params[node.name] = _FIXED[node.op]
         elif has_own_range(node):
             params[node.name] = choose_range(statistics.extents[node.name], caution)
+    for name in graph.nodes.keys() - graph.first_only().nodes.keys() if UNKNOWN in graph.outputs else ():
+        if graph.nodes[name].shape[1:] == (1,) and graph.nodes[name].op != "Sigmoid":
+            params[name] = _UNKNOWN_LOGITS
     for node in reversed(graph.nodes.values()):
         # An int8 addition cannot take a term that is much finer than the sum, as an untrained branch is.
         for source in node.sources if node.op in ADDITIONS and node.is_float else ():

@@ -37,7 +37,7 @@ class Quantiser:
 
     def attempts(self, float_scores: bool) -> Iterator[Attempt]:
         """`float_scores` leaves a softmax in float. Other outputs always are."""
-        (end,) = self._graph.outputs.values()
+        end, *_ = self._graph.outputs.values()
         last = self._graph.before_reshapes(end)
         # Eight bits name the best class, but cost an amount its precision, and unlikely tags their order.
         scores = [last.name] if float_scores or last.op != "Softmax" else []
@@ -71,7 +71,7 @@ class Quantiser:
         """Tensors by the harm done when each is the only one in int8, worst first."""
         images = self._images[: 2 * BATCH]
         expected = _outputs(self._graph, images)
-        names = {node.name: None for node in self._graph.nodes.values() if has_own_range(node)}
+        names = {node.name: None for node in self._graph.first_only().nodes.values() if has_own_range(node)}
         harm = {
             name: self._distance(self._best.with_float_tensors(names.keys() - {name}), images, expected)
             for name in track(names, "Finding sensitive layers")
@@ -83,6 +83,6 @@ class Quantiser:
 
 
 def _outputs(graph: Graph, images: np.ndarray) -> np.ndarray:
-    executor = Executor(graph)
+    executor = Executor(graph.first_only())
     batches = (images[start : start + BATCH] for start in range(0, len(images), BATCH))
     return np.concatenate([scores for batch in batches for scores in executor(batch).values()])

@@ -1,0 +1,67 @@
+"""The last step of a run: honest probabilities, folded into the head, and the detector of strangers."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import keras
+import numpy as np
+
+from keras_resnet.card import Card
+from keras_resnet.data.splits import Dataset, Split, stratified
+from keras_resnet.models.layers import HEAD
+from keras_resnet.training.kernels import use_fast_kernels
+from keras_resnet.training.novelty import Reader, fit_detector, widened
+
+HELD_SHARE, MOST_HELD = 0.1, 500
+MOST_VAL = 2000
+
+
+class Answers(NamedTuple):
+    """What a network said, before any activation, of pictures that it had not trained on."""
+
+    labels: np.ndarray
+    logits: np.ndarray
+
+
+def rows_to_hold_back(train: Split, seen: np.ndarray, seed: int) -> np.ndarray:
+    """Training pictures that wait for the last pass. None is like one that the model has `seen` before."""
+    groups = np.arange(len(train)) if train.groups is None else train.groups
+    rows = np.flatnonzero(~np.isin(groups, groups[seen]))
+    if not rows.size:
+        return rows
+    strata = train.strata
+    share = min(HELD_SHARE * len(train), MOST_HELD) / len(rows)
+    held = rows[stratified(strata[rows], groups[rows], min(share, 0.5), seed)]
+    # A group may hold all of a rare class, and the early epochs need some of each.
+    emptied = np.setdiff1d(strata, np.delete(strata, held))
+    return held[~np.isin(groups[held], groups[np.isin(strata, emptied)])]
+
+
+def calibrate(
+    model: keras.Model,
+    card: Card,
+    data: Dataset,
+    answers: Answers | None,
+    balance: float = 0.0,
+    smoothing: float = 0.0,
+) -> Card:
+    """Change the model's head, and return its card. Without `answers`, the `val` pictures give them."""
+    use_fast_kernels(model)
+    reader, layer, task = Reader(model, card.resize), model.get_layer(HEAD), card.task
+    kernel, bias = task.to_training(layer.get_weights())
+    if answers is None:
+        val = data.splits["val"].sample(MOST_VAL, 0)
+        answers = Answers(val.labels, reader.read(val).last @ kernel + bias)
+    skew = balance * np.log(np.maximum(task.examples(data.train.labels, len(bias)), 1))
+    task, scale, shift = task.calibration(*answers, skew - skew.mean(), smoothing)
+    head = [scale * kernel, scale * bias + shift]
+    layer.set_weights(task.to_model(head))
+    evidence = task.evidence(head, scale * answers.logits + shift)
+    return replace(card, task=task, detector=fit_detector(reader, data.train, evidence))
+
+
+def carried_over(model: keras.Model, card: Card, train: Split) -> Card:
+    """For a model that has learned too little to be measured anew."""
+    if not card.detector:
+        return card
+    return replace(card, detector=widened(card.detector, Reader(model, card.resize), train))
