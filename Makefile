@@ -1,20 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := .venv-oldest
 # Without npm, the tests of the web page skip.
 WEB := $(if $(shell command -v npm),export/web/node_modules/.installed)
 
-.PHONY: quickstart test lock
+.PHONY: quickstart test test-oldest test-emulated lock
 
 # With no DATA, trains on scikit-learn's handwritten digits. The shell expands DATA, so any name stays text.
 export DATA
 quickstart: .venv/installed
 	$(BIN)/python examples/quickstart.py $${DATA:+"$$DATA"}
 
-test: .venv/installed-for-tests $(WEB)
+test: .venv/installed-for-tests $(WEB) test-oldest
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
+
+# The main path, with every dependency at its floor.
+test-oldest: $(OLDEST)/installed
+	$(OLDEST)/bin/pytest tests/test_main_path.py
+
+# Arm under QEMU, and the Android code on a Java machine. docs/deploying.md names the packages that it needs.
+test-emulated: .venv/installed-for-tests
+	$(BIN)/pytest -m emulated --capture no tests/export/test_emulated.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -23,17 +32,25 @@ $(BIN)/python:
 INSTALL := $(BIN)/python -m pip install --constraint requirements.lock --editable
 
 .venv/installed: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) .
+	$(INSTALL) ".[all]"
 	touch $@
 
 .venv/installed-for-tests: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) ".[test]"
 	touch $@ .venv/installed
 
+$(OLDEST)/installed: requirements-oldest.lock .venv/installed-for-tests
+	$(BIN)/uv venv --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --python $(OLDEST) --constraint requirements-oldest.lock --editable ".[export]" pytest hypothesis
+	touch $@
+
+COMPILE := $(BIN)/uv pip compile pyproject.toml --python-version 3.11 --upgrade --no-annotate --quiet \
+	--custom-compile-command "make lock"
+
 lock: | $(BIN)/python
 	$(BIN)/python -m pip install uv
-	$(BIN)/uv pip compile pyproject.toml --extra test --universal --python-version 3.11 --upgrade \
-		--no-annotate --custom-compile-command "make lock" --quiet --output-file requirements.lock
+	$(COMPILE) --extra test --universal --output-file requirements.lock
+	$(COMPILE) --extra export --resolution lowest-direct --output-file requirements-oldest.lock
 
 export/web/node_modules/.installed: export/web/package-lock.json
 	cd export/web && npm ci

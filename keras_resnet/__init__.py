@@ -48,6 +48,8 @@ def __getattr__(name: str) -> Any:
     if name in _HOME:
         if _HOME[name].startswith(_NEED_KERAS):
             import_module(f"{__name__}.environment").import_keras()
+        if _HOME[name].startswith(("training.", "compression", "inspection")):
+            import_module(f"{__name__}.environment").require("train", name)
         return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

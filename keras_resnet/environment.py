@@ -17,6 +17,7 @@ _DEFAULTS = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
 
+BACK_ENDS = ("tensorflow", "jax", "torch")
 # What each extra of the distribution adds, by the name that it is imported as.
 _TRAIN = ("sklearn", "scipy", "matplotlib", "jinja2", "usearch", "filelock")
 EXTRAS = {
@@ -24,16 +25,26 @@ EXTRAS = {
     "tflite": ("ai_edge_litert",),
     "tensorflow": ("tensorflow",),
     "train": _TRAIN,
-    "export": (*_TRAIN, "tensorflow", "tf2onnx", "onnx", "onnxruntime", "flatbuffers", "loky"),
+    "export": (
+        *_TRAIN,
+        "tensorflow",
+        "tf2onnx",
+        "onnx",
+        "onnxruntime",
+        "ai_edge_litert",
+        "flatbuffers",
+        "loky",
+    ),
     "openvino": ("openvino",),
     "microcontroller": ("tflite_micro",),
     "ethos-u": ("ethosu",),
 }
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "ethosu": "ethos-u-vela"}
 # The machines for which these are built, as `sys.platform` and `platform.machine()` name them.
+_USUAL = {("linux", "x86_64"), ("linux", "aarch64"), ("darwin", "arm64"), ("win32", "AMD64")}
 _WHEELS = {
-    "ai_edge_litert": {("linux", "x86_64"), ("linux", "aarch64"), ("darwin", "arm64"), ("win32", "AMD64")},
-    "tensorflow": {("linux", "x86_64"), ("linux", "aarch64"), ("darwin", "arm64"), ("win32", "AMD64")},
+    "tensorflow": _USUAL,
+    "ai_edge_litert": _USUAL | {("win32", "ARM64")},
     "tflite_micro": {("linux", "x86_64")},
 }
 
@@ -68,15 +79,23 @@ def set_library_defaults() -> None:
         os.environ.setdefault(name, value)
 
 
+def use_tensorflow() -> None:
+    """For a process of our own whose job needs that back end. A saved model opens on any."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+
+
 def import_keras() -> Any:
     set_library_defaults()
     try:
         return import_module("keras")
     except (ModuleNotFoundError, ValueError) as error:  # the second for a back end that Keras does not know
         missing = getattr(error, "name", None) or os.environ.get("KERAS_BACKEND", "")
+        others = [name for name in BACK_ENDS if name != missing and find_spec(name)]
+        fixes = [f"run `pip install {missing}`"] if missing in BACK_ENDS else []
+        fixes += [f"set KERAS_BACKEND to {' or '.join(others)}"] if others else []
         raise InputError(
-            f"Keras cannot start without its back end, {missing}; install that, or set KERAS_BACKEND to "
-            "tensorflow or jax"
+            f"Keras cannot start without its back end, {missing}; "
+            + (", or ".join(fixes) or f"run `pip install {missing}`")
         ) from error
 
 

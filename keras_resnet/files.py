@@ -2,7 +2,8 @@
 
 import json
 import os
-import tempfile
+import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,9 @@ def atomic(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, which replaces `path` if the block succeeds."""
     target = Path(path).expanduser()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=target.parent) as scratch:
+    # Not a temporary folder: that is private, and on Windows a file keeps its folder's permissions.
+    (scratch := target.with_name(PARTIAL_PREFIX + uuid.uuid4().hex[:12])).mkdir()
+    try:
         draft = Path(scratch, target.name)
         yield draft
         for file in draft.rglob("*") if draft.is_dir() else [draft]:
@@ -28,6 +31,8 @@ def atomic(path: StrPath) -> Iterator[Path]:
             # A rename cannot replace a folder that holds files.
             target.rename(Path(scratch, f"{target.name}.replaced"))
         draft.replace(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_text(path: StrPath, text: str) -> None:

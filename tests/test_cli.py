@@ -39,9 +39,7 @@ def test_a_labels_file_as_an_editor_saves_it_gives_clean_names(tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["torch", "nonesuch"])
-@pytest.mark.parametrize(
-    "command", ["train two --out run", "export resnet18 --out dist", "evaluate resnet18 two"]
-)
+@pytest.mark.parametrize("command", ["train two --out run", "inspect two", "evaluate resnet18 two"])
 def test_a_missing_back_end_gets_one_line(command, backend, cli, make_photos, tmp_path):
     make_photos(tmp_path, {"two/a": 3, "two/b": 3})
     (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")

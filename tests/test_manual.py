@@ -15,7 +15,7 @@ from keras_resnet.compression.teaching import Distiller
 # The later pages use the runs and files that the README makes.
 PAGES = ["README.md", *(f"docs/{name}.md" for name in ("compression", "export", "inference", "training"))]
 PAGES += [f"docs/guides/{name}.md" for name in ("photos", "spreadsheet", "device", "faster", "backbone")]
-PAGES += [f"docs/{name}.md" for name in ("data", "models", "weights", "migrating")]
+PAGES += [f"docs/{name}.md" for name in ("data", "models", "weights", "migrating", "confidence", "deploying")]
 
 
 def blocks(page, language):

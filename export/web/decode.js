@@ -5,16 +5,27 @@ const SEARCHED_BYTES = 2 ** 17; // at each end of a file
 // For each EXIF orientation, where the x and y axes go.
 const TURNS = { 2: [-1, 0, 0, 1], 3: [-1, 0, 0, -1], 4: [1, 0, 0, -1], 5: [0, 1, 1, 0], 6: [0, 1, -1, 0], 7: [0, -1, -1, 0], 8: [0, -1, 1, 0] };
 
+// `file` may also be a frame, as ImageData.
 export async function decode(file, { levels, decoding = 1 }) {
+  if (file instanceof ImageData) return file;
   const bytes = new Uint8Array(await file.arrayBuffer());
   const ends = latin1(bytes.subarray(0, SEARCHED_BYTES)) + latin1(bytes.subarray(-SEARCHED_BYTES));
   const deep = decoding > 1 && ends.startsWith("\x89PNG") && ends.startsWith("\x10\0", 24);
-  const bitmap = await createImageBitmap(deep ? await deepGrey(bytes, levels) : file, { colorSpaceConversion: "none" });
+  const bitmap = await createImageBitmap(deep ? await deepGrey(bytes, levels) : file, { colorSpaceConversion: "none" })
+    .catch(() => { throw new Error(whyUnreadable(ends)); });
   const turn = TURNS[unheededOrientation(ends, deep)] ?? [1, 0, 0, 1];
   const pixels = drawn(bitmap, turn, "white");
   const blank = decoding > 1 && pixels.data.every(value => value >= FAINTEST);
   if (!blank || drawn(bitmap, turn, "transparent").data.every((value, i) => i % 4 < 3 || !value)) return pixels;
   return drawn(bitmap, turn, "black");
+}
+
+function whyUnreadable(start) {
+  if (!start) return "it is empty";
+  if (/^.{4}ftyp(hei|hev|mif1|msf1)/s.test(start)) return "it is a HEIC photo, which this browser cannot read; save it as JPEG";
+  if (/^(II\*\0|MM\0\*)/.test(start)) return "it is a TIFF picture, which this browser cannot read; save it as PNG";
+  const isPicture = /^(\xff\xd8|\x89PNG|GIF8|BM.{4}\0{4}|RIFF.{4}WEBP|.{4}ftypavi)/s.test(start);
+  return isPicture ? "the picture is damaged, cut short or too large; copy it again" : "it is not a picture";
 }
 
 const latin1 = bytes => Array.from(bytes, byte => String.fromCharCode(byte)).join("");

@@ -1,6 +1,7 @@
 """The `keras-resnet` command: argument parsing and printing, nothing else."""
 
 import errno
+import io
 import os
 import sys
 from importlib import import_module
@@ -26,6 +27,8 @@ def main() -> None:
     for name in COMMANDS:
         app.command()(getattr(import_module(f"{__name__}.{name}"), name))
     set_library_defaults()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has no letters for many names
+        sys.stdout.reconfigure(errors="backslashreplace")
     if os.environ.get("KERAS_RESNET_DEBUG"):
         app(prog_name="keras-resnet")
     try:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from keras_resnet.card import FORMAT_VERSION
-from keras_resnet.environment import import_keras
+from keras_resnet.environment import lacking
 from keras_resnet.errors import InputError
 from keras_resnet.files import cache_folder
 from keras_resnet.inference.runtimes import Runtime, open_runtime
@@ -24,7 +24,7 @@ def open_cached(model: str, runtime: str | None) -> Runtime:
     from keras_resnet.export import to_onnx
     from keras_resnet.progress import say
 
-    if import_keras().backend.backend() != "tensorflow":  # which export needs
+    if lacking("export"):
         return open_runtime(model, runtime=runtime)
     say(f"Preparing {model}; later runs will start at once.")
     try:

@@ -7,6 +7,7 @@ import typer
 
 from keras_resnet.card import parse_labels
 from keras_resnet.cli.train import ImagesOption
+from keras_resnet.environment import use_tensorflow
 from keras_resnet.errors import InputError
 
 
@@ -17,6 +18,13 @@ def export(
         list[str] | None,
         typer.Option(
             "--format", help="onnx, tflite or savedmodel; may be repeated.", show_default="all three"
+        ),
+    ] = None,
+    platform: Annotated[
+        str | None,
+        typer.Option(
+            help="Write and check what one device needs: raspberry-pi, arm-linux, android, ios, "
+            "microcontroller, ethos-u, tensorrt, jetson or web."
         ),
     ] = None,
     int8: Annotated[
@@ -77,6 +85,7 @@ def export(
         "batch": int(batch) if batch and batch.isdecimal() else batch,
         "labels": labels and _lines(labels),
     }
+    use_tensorflow()
     from keras_resnet.export import to_folder
 
     _print(to_folder(**{name: value for name, value in given.items() if value is not None}))
@@ -121,3 +130,5 @@ def _print(report: Any) -> None:
             kinds = ", ".join(f"{count} {name}" for name, count in file.operators.items())
             typer.echo(f"\n{file.path.name}: {file.calibration_pictures} calibration pictures, {file.method}")
             typer.echo(f"  {kinds}")
+    if report.platform:
+        typer.echo(f"\n{report.platform['checked']}\n\n{report.usage}")

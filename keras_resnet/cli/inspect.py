@@ -22,9 +22,9 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print every finding as one JSON object.")] = False,
 ) -> None:
     """Find unreadable files, copies, leaks, outliers and likely wrong labels. It changes no data."""
-    from keras_resnet import inspection
+    import keras_resnet
 
     page = out or (None if as_json else Path("inspect.html"))
-    found = inspection.inspect(data, page, task=task, target=target or (), images=images)
+    found = keras_resnet.inspect(data, page, task=task, target=target or (), images=images)
     lines = [*found.summary(), f"The page, with the pictures, is {page}"]
     typer.echo(to_json(found.to_dict()) if as_json else "\n".join(map(printable, lines)))

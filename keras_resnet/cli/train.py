@@ -65,8 +65,8 @@ def train(
     ] = False,
 ) -> None:
     """Train a model that gives a class, tags or numbers."""
+    from keras_resnet import train as training
     from keras_resnet.inference.evaluation import describe
-    from keras_resnet.training import train as training
 
     overrides = dict(map(_field_and_value, changes or []))
     own: dict[str, Any] = {
@@ -84,7 +84,7 @@ def train(
         name: value for name, value in (("epochs", epochs), ("minutes", minutes)) if value is not None
     }
     stop_on_interrupt()
-    run = training.train(**own | overrides)
+    run = training(**own | overrides)
     result = run.record["result"]
     typer.echo("\n".join(map(printable, describe(result, run.task))))
     typer.echo(printable(f"The model is in {run}, and its report is {run.path / 'report.html'}"))

@@ -5,10 +5,11 @@ from typing import Any
 
 from keras_resnet.compression.goal import Goal, TargetMissed
 from keras_resnet.data.datasets import Data, check_exists
-from keras_resnet.environment import import_keras
+from keras_resnet.environment import require
 from keras_resnet.errors import InputError
 from keras_resnet.export.formats import FORMATS
 from keras_resnet.files import StrPath
+from keras_resnet.inference.on_tensorflow import on_tensorflow
 from keras_resnet.inference.sources import locate
 from keras_resnet.training.devices import prefer_fast_kernels
 from keras_resnet.training.request import check_seed
@@ -25,9 +26,10 @@ def compress(
     speedup: float | None = None,
     latency_ms: float | None = None,
     size_mb: float | None = None,
+    memory_kb: float | None = None,
     max_loss: float | None = None,
     minutes: float | None = None,
-    format: str = "onnx",
+    format: str | None = None,
     threads: int | None = None,
     unlabelled: StrPath | None = None,
     images: StrPath | None = None,
@@ -43,17 +45,31 @@ def compress(
         speedup: How many times lower the latency must be than that of the model's own int8 file.
         latency_ms: The most time for one picture, on this machine.
         size_mb: The largest file.
+        memory_kb: The largest arena in TFLite Micro, in KiB.
         max_loss: The most points of the score to give up, or for a regression the most percent of error
             to add. Alone, it asks for the fastest model within that. Without it, a loss
             that is surely over 3 points is a miss.
         minutes: A time budget. More time trains for longer.
         format: "onnx" is timed in ONNX Runtime, and "tflite" in LiteRT.
+            By default ONNX, unless memory is limited.
         threads: For the timing. By default every core.
         unlabelled: A folder of more pictures, which the model labels.
         images: The folder of a table's pictures.
         seed: Decides the order and the augmentation.
     """
-    goal = Goal(speedup, latency_ms, size_mb, max_loss, minutes, format, threads)
+    goal = Goal(
+        speedup,
+        latency_ms,
+        size_mb,
+        max_loss,
+        minutes,
+        format or ("tflite" if memory_kb else "onnx"),
+        threads,
+        memory_kb,
+    )
+    require("export", "compress")
+    if memory_kb:
+        require("microcontroller", "a memory limit")
     check_seed(seed)
     run = Run(Path(out))
     run.check_usable()
@@ -64,11 +80,13 @@ def compress(
         )
     check_exists(data)
     prefer_fast_kernels()
-    import_keras()
-
-    from keras_resnet.compression import job
-
-    job.compress_into(model, data, run, goal, unlabelled, images, seed)
+    on_tensorflow(_compress, model, data, run, goal, unlabelled, images, seed)
     if missed := run.record["compression"]["missed"]:
         raise TargetMissed(run, missed)
     return run
+
+
+def _compress(*arguments: Any) -> None:
+    from keras_resnet.compression import job
+
+    job.compress_into(*arguments)

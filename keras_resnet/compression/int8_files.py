@@ -15,6 +15,7 @@ from keras_resnet.compression.network import Network
 from keras_resnet.data.images import noise
 from keras_resnet.data.splits import Dataset, Split
 from keras_resnet.export.options import FEWEST_PICTURES
+from keras_resnet.export.platforms.microcontroller import arena_bytes
 from keras_resnet.inference.benchmark import time_calls
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.runtimes import Runtime, open_runtime
@@ -51,6 +52,7 @@ class Int8Files:
             "min_accuracy_kept": 0,
             "min_agreement": 0,
         }
+        options |= {"integer_only": True} if self._goal.memory_kb else {}
         options |= {"calibration_pictures": FEWEST_PICTURES} if rough else {}
         with quiet():
             write(model, self.file(name), int8=pictures, **options)
@@ -65,6 +67,9 @@ class Int8Files:
         )
 
     def measure(self, file: Path) -> Measures:
+        return replace(self._timed(file), arena_bytes=arena_bytes(file) if self._goal.memory_kb else None)
+
+    def _timed(self, file: Path) -> Measures:
         runtimes = [open_runtime(one, self._goal.threads) for one in (self.original, file)]
         for _ in range(ATTEMPTS):
             turns = [[_milliseconds(one) for one in runtimes] for _ in range(ROUNDS)]

@@ -6,8 +6,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import keras
-
 from keras_resnet.compression.goal import Goal
 from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.network import Network, read_network
@@ -18,7 +16,6 @@ from keras_resnet.data.datasets import Data, open_dataset
 from keras_resnet.data.fingerprints import digest, extended
 from keras_resnet.data.preparation import find_unlabelled
 from keras_resnet.data.splits import Split, joined
-from keras_resnet.errors import InputError
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.runtimes import KerasRuntime
 from keras_resnet.inference.saving import save_model
@@ -34,8 +31,6 @@ from keras_resnet.training.run import Run
 def compress_into(
     model: Any, data: Data, run: Run, goal: Goal, unlabelled: Any, images: Any, seed: int
 ) -> None:
-    if keras.backend.backend() != "tensorflow":
-        raise InputError("compress times exported files, so it needs KERAS_BACKEND=tensorflow")
     original = KerasRuntime(*load_keras(model))
     if original.resize is None:
         read_network(original.model, None)  # which says why it cannot be cut
@@ -96,7 +91,8 @@ def compress_into(
         history = Run(run.search / best.name).history if best.steps else []
         run.write_history(history)
         write_ending(run, record, product, card, found.dataset, history, epoch=len(history))
-        shutil.rmtree(run.search)
+        vars(distiller).pop("batches", None)  # Windows cannot delete a file that is mapped
+        shutil.rmtree(run.search, ignore_errors=True)
 
 
 def _recipe_for(model: Any) -> tuple[Recipe, int]:

@@ -4,17 +4,23 @@ Each file is run in its real runtime against the Keras model before it is put in
 model, a catalog name, a run folder or a `.keras` file, and `options` are the fields of `Options`.
 """
 
+import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from keras_resnet.environment import import_keras
-from keras_resnet.errors import InputError
+from keras_resnet.environment import require
+from keras_resnet.errors import InputError, check_choice
 from keras_resnet.export.formats import FORMATS, ONNX, PRECISIONS, SAVEDMODEL, TFLITE
 from keras_resnet.export.options import Options, Target
 from keras_resnet.export.placing import check_places
+from keras_resnet.export.platforms import PLATFORMS, Platform
 from keras_resnet.export.report import ExportedFile, ExportError, Report
 from keras_resnet.files import StrPath
+from keras_resnet.inference.on_tensorflow import on_tensorflow
+from keras_resnet.inference.sources import RUN_RECORD, locate, reading
+from keras_resnet.progress import say
 
 __all__ = [
     "ExportError",
@@ -57,12 +63,21 @@ def to_folder(
     model: Any,
     out: StrPath,
     *,
-    formats: Sequence[str] = tuple(FORMATS),
+    formats: Sequence[str] | None = None,
+    platform: str | None = None,
     int8: Any = None,
     float16: bool = False,
     **options: Any,
 ) -> Report:
-    """As `keras-resnet export`: each format in float32 and as asked, `labels.txt` and `report.json`."""
+    """As `keras-resnet export`: each format in float32 and as asked, `labels.txt` and `report.json`.
+
+    With a `platform`, the one file that it takes, and what else it needs.
+    """
+    if platform is not None:
+        if formats is not None:
+            raise InputError("a platform chooses its own format; leave one of the two out")
+        return _for_platform(model, Path(out).expanduser(), platform, int8, float16, options)
+    formats = tuple(FORMATS) if formats is None else formats
     asked = {formats} if isinstance(formats, str) else set(formats)
     if not asked or not asked <= set(FORMATS):
         raise InputError(f"formats must be among {', '.join(FORMATS)}, not {sorted(asked)}")
@@ -72,6 +87,35 @@ def to_folder(
     if len({target.precision for target in targets}) < sum(wanted.values()):
         raise InputError(f"{min(asked)} is always float32; for int8 or float16, add another format")
     return _run(model, targets, int8, options, folder)
+
+
+def _for_platform(
+    model: Any, folder: Path, name: str, int8: Any, float16: bool, options: dict[str, Any]
+) -> Report:
+    check_choice("platform", name, PLATFORMS)
+    platform = PLATFORMS[name]
+    for extra in platform.extras:
+        require(extra, f"the platform {name}")
+    if int8 is None and not float16 and (int8 := _data_of_run(model)):
+        say(f"Int8 is calibrated on the run's own data, {int8}.")
+    if int8 is None:
+        if platform.options.get("integer_only"):
+            raise InputError(
+                f"the platform {name} takes only int8; give pictures to calibrate on with --int8"
+            )
+        say("The file is in floating point. For a smaller and faster one, give pictures with --int8.")
+    precision = _precision(int8, float16)
+    target = Target(platform.format, precision, folder / platform.format.file_name(precision))
+    return _run(model, [target], int8, {**platform.options, **options}, folder, platform)
+
+
+def _data_of_run(model: Any) -> str | None:
+    """If the model is a run, and its folder or table is still where it was."""
+    if isinstance(model, str | os.PathLike) and (record := Path(model, RUN_RECORD).expanduser()).is_file():
+        with reading(record, "run"):
+            source = json.loads(record.read_bytes())["data"]["source"]
+        return source if source != "memory" and Path(source).expanduser().exists() else None
+    return None
 
 
 def _every_target(folder: Path) -> list[Target]:
@@ -86,20 +130,30 @@ def _precision(int8: Any, float16: bool) -> str:
 
 
 def _run(
-    model: Any, targets: list[Target], data: Any, options: dict[str, Any], folder: Path | None = None
+    model: Any,
+    targets: list[Target],
+    data: Any,
+    options: dict[str, Any],
+    folder: Path | None = None,
+    platform: Platform | None = None,
 ) -> Report:
     from keras_resnet.data.datasets import check_exists
-    from keras_resnet.inference.sources import locate
 
     # What can be refused without TensorFlow is refused before it starts.
+    require("export", "export")
     checked = Options(**options)
+    for option, only in (("integer_only", TFLITE), ("symmetric", ONNX)):
+        if getattr(checked, option) and any(one.format is not only for one in targets):
+            raise InputError(f"{option} is only for {only.name}")
     locate(model)
     check_places(targets, folder)
     if isinstance(data, bool):
         raise InputError("int8 needs pictures to calibrate on; give a folder of them, as in int8='photos/'")
     check_exists(data)
-    import_keras()
+    return on_tensorflow(_export, model, targets, data, checked, folder, platform)
 
+
+def _export(*arguments: Any) -> Report:
     from keras_resnet.export import pipeline
 
-    return pipeline.run(model, targets, data, checked, folder)
+    return pipeline.run(*arguments)

@@ -43,6 +43,8 @@ class Options:
     check_pictures: int = 1000
     min_accuracy_kept: float = 0.99
     min_agreement: float = 0.97
+    integer_only: bool = False
+    symmetric: bool = False
 
     def __post_init__(self) -> None:
         for side in () if self.size is None else self._sides:

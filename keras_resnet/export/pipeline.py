@@ -17,6 +17,8 @@ from keras_resnet.export.int8.pictures import Pictures, choose_pictures
 from keras_resnet.export.int8.recover import Quantiser
 from keras_resnet.export.options import Options, Target
 from keras_resnet.export.placing import EarlierExport, place, remove
+from keras_resnet.export.platforms import Platform
+from keras_resnet.export.platforms.delivery import Checked
 from keras_resnet.export.report import REPORT_FILE, ExportedFile, ExportError, Report
 from keras_resnet.export.traced import NAME_THE_RANGE, TracedModel, trace_model
 from keras_resnet.export.verify import Verifier, gives_the_same
@@ -37,10 +39,19 @@ def _without_tf32() -> Iterator[None]:
 
 @_without_tf32()
 def run(
-    model: Any, targets: Sequence[Target], data: Any, options: Options, folder: Path | None = None
+    model: Any,
+    targets: Sequence[Target],
+    data: Any,
+    options: Options,
+    folder: Path | None = None,
+    platform: Platform | None = None,
 ) -> Report:
     """With a `folder`, the labels and the report are written there too."""
     traced = trace_model(model, options, fixed_size=data is not None)
+    if platform and not traced.card:
+        raise InputError(
+            f"a platform needs a model that gives one vector for a picture of a known range; {NAME_THE_RANGE}"
+        )
     labels = labels_text(traced.card.labels) if traced.card else ""
     earlier = EarlierExport(folder) if folder else None
     if earlier:
@@ -62,16 +73,35 @@ def run(
             traced.meaning.task.metric if traced.meaning else None,
         )
         report = Report(traced.name, shape, tuple(traced.graph.outputs), tuple(files), metric, traced.digest)
+        extras: dict[str, bytes] = {}
+        if folder and earlier and platform:
+            report, extras = _delivered(platform, report, drafts[targets[0].path], traced, pictures)
+            earlier.check_extras(extras)
+            for number, (name, content) in enumerate(extras.items()):
+                (draft := drafts.setdefault(folder / name, Path(scratch, f"extra{number}"))).write_bytes(
+                    content
+                )
         if folder and earlier:
             if labels:
                 drafts[folder / LABELS_FILE] = Path(scratch, LABELS_FILE)
                 write_text(drafts[folder / LABELS_FILE], labels)
             drafts[folder / REPORT_FILE] = Path(scratch, REPORT_FILE)
-            write_json(drafts[folder / REPORT_FILE], earlier.merged(report.to_dict(), labels))
+            write_json(drafts[folder / REPORT_FILE], earlier.merged(report.to_dict(), labels, extras))
         outdated = earlier.outdated(traced.digest, drafts) if earlier else []
         place(drafts)
         remove(outdated)
     return report
+
+
+def _delivered(
+    platform: Platform, report: Report, draft: Path, traced: TracedModel, pictures: Pictures | None
+) -> tuple[Report, dict[str, bytes]]:
+    assert traced.card
+    say(f"Preparing it for {platform.name}")
+    name = report.files[0].path.name
+    delivery = platform.deliver(Checked(draft, name, traced.card, pictures.check if pictures else None))
+    said = {"name": platform.name, "checked": delivery.checked, **delivery.figures}
+    return replace(report, platform=said, usage=delivery.usage), delivery.files
 
 
 def _pictures_for(traced: TracedModel, data: Any, options: Options) -> Pictures:
@@ -94,7 +124,7 @@ class _Job:
         self.traced, self.pictures, self.options = traced, pictures, options
         if pictures and traced.meaning:
             say(f"Calibrating on {len(pictures.calibration)} pictures; checking on {len(pictures.check)}")
-            self.quantiser = Quantiser(traced.graph, pictures.calibration, traced.meaning)
+            self.quantiser = Quantiser(traced.graph, pictures.calibration, traced.meaning, options.symmetric)
         self.verifier = Verifier(traced, pictures, options)
 
     def make(self, target: Target, draft: Path) -> ExportedFile:
@@ -109,7 +139,9 @@ class _Job:
     def _make_int8(self, target: Target, draft: Path) -> ExportedFile:
         assert self.pictures
         fault = None
-        for attempt in self.quantiser.attempts(float_scores=not target.format.integer_only):
+        integer_only, quantiser = self.options.integer_only, self.quantiser
+        float_scores = not target.format.rounds_softmax
+        for attempt in quantiser.integer_attempts() if integer_only else quantiser.attempts(float_scores):
             if fault:
                 say(f"{target.path.name} is not accurate enough yet ({fault}); trying {attempt.method}")
             file, fault = self._try(attempt.graph, target, draft)
@@ -123,7 +155,8 @@ class _Job:
                 )
         raise ExportError(
             f"{target.path.name} was not written: even with {attempt.method}, {fault}; "
-            "give more pictures like those it will see, or use float16"
+            "give more pictures like those it will see, or "
+            + ("lower --min-accuracy-kept" if integer_only else "use float16")
         )
 
     def _try(self, graph: Graph, target: Target, draft: Path) -> tuple[ExportedFile, str | None]:

@@ -91,20 +91,45 @@ class EarlierExport:
         if labels and path.exists() and path.read_bytes() != _encoded(labels) and not self.wrote(path):
             raise _not_ours(path)
 
-    def merged(self, report: dict[str, Any], labels: str) -> dict[str, Any]:
+    def _own_extras(self) -> dict[str, int]:
+        """The checksums of a platform's files that are still as we wrote them."""
+        listed = self.report.get("extras", {}).items()
+        inside = (
+            (name, crc)
+            for name, crc in listed
+            if (self.folder / name).resolve().is_relative_to(self.folder.resolve())
+        )
+        return {
+            name: crc
+            for name, crc in inside
+            if (path := self.folder / name).is_file() and zlib.crc32(path.read_bytes()) == crc
+        }
+
+    def check_extras(self, extras: Mapping[str, bytes]) -> None:
+        own = self._own_extras()
+        for name, content in extras.items():
+            if (path := self.folder / name).exists() and name not in own and path.read_bytes() != content:
+                raise _not_ours(path)
+
+    def merged(self, report: dict[str, Any], labels: str, extras: Mapping[str, bytes]) -> dict[str, Any]:
         """`report`, with the files of the same model that stay."""
         same = self.report["files"] if self.report.get("model_digest") == report["model_digest"] else {}
         staying = {name: entry for name, entry in same.items() if (self.folder / name).exists()}
         path, checksum = self.folder / LABELS_FILE, zlib.crc32(_encoded(labels))
         # A file with the same labels that was here before us, as in a run's folder, does not become ours.
         theirs = path.exists() and not self.wrote(path)
+        report["extras"] = (self._own_extras() if same else {}) | {
+            name: zlib.crc32(content) for name, content in extras.items()
+        }
         return report | {"files": staying | report["files"], "labels_checksum": None if theirs else checksum}
 
     def outdated(self, model_digest: str, replaced: Collection[Path]) -> list[Path]:
         """Our files that are not known to be of this model."""
         same = self.report["files"] if self.report.get("model_digest") == model_digest else {}
         paths = [self.folder / name for name in (*_MODEL_NAMES, LABELS_FILE) if name not in same]
-        return [path for path in paths if path not in replaced and path.exists() and self.wrote(path)]
+        paths = [path for path in paths if path.exists() and self.wrote(path)]
+        paths += [self.folder / name for name in ({} if same else self._own_extras())]
+        return [path for path in paths if path not in replaced]
 
 
 def _encoded(text: str) -> bytes:
@@ -136,7 +161,11 @@ def place(drafts: Mapping[Path, Path]) -> None:
             for file in _others_in(path) if path.is_dir() else ():  # such as Serving's warm-up requests
                 (copy := draft / file.relative_to(path)).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(file, copy, follow_symlinks=False)
-            shutil.move(draft, stack.enter_context(atomic(path)))
+            # A copy, as a moved file would keep the permissions of the private folder that it was made in.
+            if draft.is_dir():
+                shutil.copytree(draft, stack.enter_context(atomic(path)), symlinks=True)
+            else:
+                shutil.copyfile(draft, stack.enter_context(atomic(path)))
 
 
 def remove(outdated: Sequence[Path]) -> None:

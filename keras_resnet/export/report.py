@@ -46,6 +46,8 @@ class Report:
     files: tuple[ExportedFile, ...]
     metric: Metric | None = None  # that of the files' `accuracy`
     model_digest: str = ""
+    platform: dict[str, Any] | None = None  # its `name`, how the file was `checked` for it, and any figures
+    usage: str = ""  # the lines that use the file there
 
     def to_dict(self) -> dict[str, Any]:
         files = {

@@ -66,10 +66,6 @@ class TracedModel:
 
 
 def trace_model(model: Any, options: Options, fixed_size: bool = False) -> TracedModel:
-    if keras.backend.backend() != "tensorflow":
-        raise InputError(
-            "export needs Keras's TensorFlow back end; save the model, and set KERAS_BACKEND=tensorflow"
-        )
     model, card = load_keras(model)
     own_rule, loss = card.resize if card else resize_rule_of(model), getattr(model, "loss", None)
     rule, preprocess = options.resize or own_rule or ResizeRule(), _preprocessing(options.preprocess)

@@ -12,7 +12,7 @@ import numpy as np
 from keras_resnet.card import CARD_FILE, Card, stored_card
 from keras_resnet.data.parallel import usable_cores
 from keras_resnet.detector import UNKNOWN
-from keras_resnet.environment import import_openvino, set_library_defaults
+from keras_resnet.environment import import_openvino, require, set_library_defaults
 from keras_resnet.errors import InputError, check_choice
 from keras_resnet.inference.sources import load_keras, locate, reading
 from keras_resnet.resize_rule import ResizeRule
@@ -92,6 +92,7 @@ class OnnxRuntime(Runtime):
     best_batch = 4  # more would be no faster, and the feature maps would leave the processor's cache
 
     def __init__(self, path: Path, threads: int) -> None:
+        require("onnx", "an ONNX file")
         set_library_defaults()
         import onnxruntime
 
@@ -143,6 +144,7 @@ class LiteRuntime(Runtime):
     best_batch = 1  # a new batch size makes the interpreter plan its memory and pack its weights again
 
     def __init__(self, path: Path, threads: int) -> None:
+        require("tflite", "a TFLite file")
         from ai_edge_litert.interpreter import Interpreter
 
         with reading(path, "TFLite"):
@@ -178,6 +180,7 @@ class SavedModelRuntime(Runtime):
     engine = "TensorFlow"
 
     def __init__(self, path: Path, threads: int) -> None:
+        require("tensorflow", "a SavedModel")
         set_library_defaults()
         import tensorflow as tf
 

@@ -20,8 +20,10 @@ def _variables(model: keras.Model) -> dict[str, keras.Variable]:
 
 
 def values_of(variables: list[keras.Variable]) -> list[np.ndarray]:
-    if keras.backend.backend() != "jax":
-        return [np.array(variable.numpy()) for variable in variables]
+    if (
+        keras.backend.backend() != "jax"
+    ):  # torch keeps a transposed array's strides, which safetensors ignores
+        return [np.array(variable.numpy(), order="C") for variable in variables]
     import jax
 
     # Each device holds a whole copy, and one request for all of them is much faster than one each.

@@ -55,9 +55,10 @@ def prefer_fast_kernels() -> None:
 def find_devices() -> Devices:
     """Every device of the best kind that the back end sees."""
     backend = import_keras().backend.backend()
-    if backend not in ("tensorflow", "jax"):
-        raise InputError(f"training does not run on Keras's {backend} back end; set KERAS_BACKEND=tensorflow")
-    return _tensorflow() if backend == "tensorflow" else _jax()
+    finders = {"tensorflow": _tensorflow, "jax": _jax, "torch": _torch}
+    if backend not in finders:
+        raise InputError(f"Keras cannot train on {backend}; set KERAS_BACKEND to {', '.join(finders)}")
+    return finders[backend]()
 
 
 def _gpu_precision(compute_capability: int) -> str:
@@ -93,6 +94,17 @@ def _mirrored(devices: tuple[Any, ...]) -> Any:
     import tensorflow as tf
 
     return tf.distribute.MirroredStrategy(devices)
+
+
+def _torch() -> Devices:
+    """Keras uses one device there."""
+    import torch
+
+    if int(os.environ.get(_CLUSTER, 1)) > 1:
+        raise InputError("Keras cannot fit across machines on torch; set KERAS_BACKEND=jax")
+    place = import_keras().ops.zeros(()).device.type
+    precision = _gpu_precision(torch.cuda.get_device_capability()[0]) if place == "cuda" else "float32"
+    return Devices("cpu" if place == "cpu" else "gpu", 1, precision, jit_compile=False)
 
 
 def _jax() -> Devices:

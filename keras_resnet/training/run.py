@@ -17,9 +17,11 @@ from filelock import FileLock, SoftFileLease, Timeout
 from keras_resnet.errors import InputError
 from keras_resnet.files import PARTIAL_PREFIX, write_json, write_text
 from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD, load_keras
+from keras_resnet.progress import say
 from keras_resnet.tasks import Task, get_task
 
 FORMAT_VERSION = 2
+LATEST_HISTORY = "history-latest.json"
 LEASE_SECONDS = 10.0
 HISTORY_COLUMNS = (
     "epoch",
@@ -103,9 +105,11 @@ class Run(os.PathLike[str]):
 
     @property
     def history(self) -> History:
-        with (self.path / "history.csv").open(newline="") as file:
+        if (latest := self.path / LATEST_HISTORY).exists():
+            return json.loads(latest.read_bytes())
+        with (self.path / "history.csv").open(newline="") as text:
             return [
-                {name: json.loads(cell) for name, cell in row.items() if cell} for row in csv.DictReader(file)
+                {name: json.loads(cell) for name, cell in row.items() if cell} for row in csv.DictReader(text)
             ]
 
     def load_model(self) -> Any:
@@ -115,7 +119,14 @@ class Run(os.PathLike[str]):
         write_json(self.path / RUN_RECORD, {"format_version": FORMAT_VERSION, **record})
 
     def write_history(self, history: History) -> None:
-        write_history(self.path / "history.csv", history)
+        latest = self.path / LATEST_HISTORY
+        try:
+            write_history(self.path / "history.csv", history)
+            latest.unlink(missing_ok=True)
+        except PermissionError:  # on Windows, a spreadsheet locks the file that it shows
+            if not latest.exists():
+                say(f"history.csv is open in another program, so the rows go to {LATEST_HISTORY} meanwhile.")
+            write_json(latest, history)
 
     def check_usable(self) -> None:
         if self.path.exists() and not self.path.is_dir():

@@ -1,4 +1,5 @@
 import shutil
+from contextlib import ExitStack
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -7,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+CAMERA = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +17,7 @@ def browser(missing):
     if program is None:
         missing("chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=QUIET + CAMERA)
 
 
 @pytest.fixture
@@ -31,11 +33,23 @@ def page(browser):
 
 
 @pytest.fixture(scope="module")
-def address(project, missing):
+def serve():
+    """Serve a folder on this machine, and give its address."""
+    with ExitStack() as stack:
+
+        def start(folder):
+            handler = partial(SimpleHTTPRequestHandler, directory=folder)
+            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+            Thread(target=server.serve_forever, daemon=True).start()
+            stack.callback(server.shutdown)
+            return f"http://127.0.0.1:{server.server_port}/"
+
+        yield start
+
+
+@pytest.fixture(scope="module")
+def address(project, missing, serve):
     folder = project / "export/web"
     if not (folder / "node_modules/onnxruntime-web").is_dir():
         missing("onnxruntime-web is not installed; run `npm ci` in export/web")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
+    return serve(folder)

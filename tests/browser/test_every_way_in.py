@@ -71,7 +71,9 @@ def test_every_decoder_sees_the_packages_pixels(rule, odd, readers):
     for way, read in readers(rule).items():
         for path in odd:
             if path.suffix in UNREAD[way]:
-                with pytest.raises(Exception, match=r"cannot identify|is not a JPEG|could not be decoded"):
+                with pytest.raises(
+                    Exception, match=r"cannot identify|is not a JPEG|this browser cannot read"
+                ):
                     read(path)
             elif (
                 gap := np.abs(np.ravel(read(path)) - load_image(path, rule).ravel().astype(int)).mean()

@@ -5,6 +5,7 @@ import json
 import os
 import runpy
 
+import keras
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
@@ -61,7 +62,10 @@ def test_logits_match_timm(name, synthetic, stand_in, tmp_path):
     )
     path.write_bytes(b"")  # the model must not depend on the file any more
     pixels = (synthetic[1]["image"]() * (0.229, 0.224, 0.225) + (0.485, 0.456, 0.406)) * 255
-    error = np.abs(np.asarray(model(pixels))[0] - case["logits"]).max() / np.abs(case["logits"]).max()
+    error = (
+        np.abs(keras.ops.convert_to_numpy(model(pixels))[0] - case["logits"]).max()
+        / np.abs(case["logits"]).max()
+    )
     print(f"{name}: relative error {error:.1e}")
     assert error < 1e-4
     built = sum(int(np.prod(weight.shape)) for weight in model.trainable_weights)

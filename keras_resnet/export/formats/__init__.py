@@ -18,7 +18,7 @@ class Format:
     precisions: tuple[str, ...] = PRECISIONS
     batch: int | None = None  # by default; None leaves it free
     fixed_size: bool = False
-    integer_only: bool = False  # whether its int8 form must run on a device without floats
+    rounds_softmax: bool = False  # whether its int8 form gives classes without using floats
 
     @property
     def reader(self) -> Callable[[Path, int], Runtime]:
@@ -34,6 +34,6 @@ class Format:
 
 
 ONNX = Format("onnx", ".onnx")
-TFLITE = Format("tflite", ".tflite", batch=1, fixed_size=True, integer_only=True)  # as phones want it
+TFLITE = Format("tflite", ".tflite", batch=1, fixed_size=True, rounds_softmax=True)  # as phones want it
 SAVEDMODEL = Format("savedmodel", None, ("float32",))
 FORMATS = {format.name: format for format in (ONNX, TFLITE, SAVEDMODEL)}

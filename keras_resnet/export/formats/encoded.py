@@ -52,12 +52,16 @@ def _decode(data: Any, position: Any, rule: ResizeRule) -> Any:
         ),
         (starts(b"\x89PNG"), lambda: _flattened(tf.io.decode_png(data, 4), rule)),
         (starts(b"GIF8"), lambda: tf.io.decode_gif(data)[0]),
-        (starts(b"WEBP", 8), lambda: _flattened(tf.raw_ops.DecodeWebP(contents=data)[0], rule)),
         (starts(b"BM") & (head[28] >= 24), lambda: tf.io.decode_bmp(data)[..., :3]),
         (starts(b"BM") & (head[28] <= 8) & (head[30] == 0), lambda: _palette_bmp(data)),
     ]
+    if reads_webp := hasattr(tf.raw_ops, "DecodeWebP"):  # from TensorFlow 2.20
+        readers.append(
+            (starts(b"WEBP", 8), lambda: _flattened(tf.raw_ops.DecodeWebP(contents=data)[0], rule))
+        )
     known = tf.stack([test for test, _ in readers])
-    message = "of the batch, counting from 0, is not a JPEG, PNG, GIF, WebP or uncompressed BMP file"
+    kinds = "JPEG, PNG, GIF, WebP" if reads_webp else "JPEG, PNG, GIF"
+    message = f"of the batch, counting from 0, is not a {kinds} or uncompressed BMP file"
     with tf.control_dependencies([tf.Assert(tf.reduce_any(known), ["picture", position, message])]):
         picture = tf.switch_case(tf.argmax(known, output_type=tf.int32), [read for _, read in readers])
     return tf.ensure_shape(picture, (None, None, 3))

@@ -26,7 +26,9 @@ def operators(path: Path) -> list[str]:
 def write(graph: Graph, path: Path, card: Card | None, options: Options, float16: bool = False) -> None:
     batch = options.batch_for(ONNX)
     model, slots = _convert(graph, batch, options.opset)
-    _attach_weights(model.graph, graph, slots, float16)
+    if options.symmetric:
+        _sign_activations(model.graph)
+    _attach_weights(model.graph, graph, slots, float16, options.symmetric)
     for dimension, name in zip(
         model.graph.input[0].type.tensor_type.shape.dim, ("batch", "height", "width"), strict=False
     ):
@@ -127,7 +129,18 @@ def _convert(graph: Graph, batch: int | None, opset: int) -> tuple[onnx.ModelPro
     return model, executor.slots
 
 
-def _attach_weights(proto: onnx.GraphProto, graph: Graph, slots: dict[str, Node], float16: bool) -> None:
+def _sign_activations(proto: onnx.GraphProto) -> None:
+    """Unsigned about 128 is the same as signed about 0."""
+    zeros = {node.input[2] for node in proto.node if node.op_type == "QuantizeLinear"}
+    for tensor in (tensor for tensor in proto.initializer if tensor.name in zeros):
+        tensor.CopyFrom(
+            numpy_helper.from_array(np.int8(int(numpy_helper.to_array(tensor)) - 128), tensor.name)
+        )
+
+
+def _attach_weights(
+    proto: onnx.GraphProto, graph: Graph, slots: dict[str, Node], float16: bool, symmetric: bool
+) -> None:
     unpacking = []
 
     def constant(name: str, values: np.ndarray) -> str:
@@ -136,12 +149,16 @@ def _attach_weights(proto: onnx.GraphProto, graph: Graph, slots: dict[str, Node]
 
     def quantised(name: str, values: np.ndarray, step: np.ndarray, dtype: Any, axis: int) -> None:
         steps = step.reshape([-1 if index == axis else 1 for index in range(values.ndim)])
-        inputs = [
-            constant(f"{name}_quantised", np.rint(values / steps).astype(dtype)),
-            constant(f"{name}_scale", step),
-            constant(f"{name}_zero", np.zeros(step.shape, dtype)),
-        ]
-        unpacking.append(helper.make_node("DequantizeLinear", inputs, [name], f"{name}_unpack", axis=axis))
+        whole = f"{name}_quantised"
+        grid = [constant(f"{name}_scale", step), constant(f"{name}_zero", np.zeros(step.shape, dtype))]
+        if symmetric:  # older TensorRT takes only float weights, and rounds them itself
+            inputs = [constant(f"{name}_float", values.astype(np.float32)), *grid]
+            unpacking.append(helper.make_node("QuantizeLinear", inputs, [whole], f"{name}_pack", axis=axis))
+        else:
+            constant(whole, np.rint(values / steps).astype(dtype))
+        unpacking.append(
+            helper.make_node("DequantizeLinear", [whole, *grid], [name], f"{name}_unpack", axis=axis)
+        )
 
     for prefix, node in slots.items():
         assert node.weights
@@ -153,7 +170,7 @@ def _attach_weights(proto: onnx.GraphProto, graph: Graph, slots: dict[str, Node]
             unpacking.append(helper.make_node("Cast", [half], [kernel], to=onnx.TensorProto.FLOAT))
         else:
             constant(kernel, _stored(node))
-        if step is not None and (scale := _input_scale(graph, node)):
+        if step is not None and not symmetric and (scale := _input_scale(graph, node)):
             quantised(bias, node.weights.bias, step * np.float32(scale), np.int32, axis=0)
         else:
             constant(bias, node.weights.bias)

@@ -39,9 +39,9 @@ def write(graph: Graph, path: Path, card: Card | None, options: Options, float16
         converter.target_spec.supported_types = [tf.float16]
     if graph.nodes[INPUT].quant:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.inference_input_type = tf.uint8
+        converter.inference_input_type = tf.int8 if options.integer_only else tf.uint8
         if all(graph.nodes[end].quant for end in graph.outputs.values()):
-            converter.inference_output_type = tf.uint8
+            converter.inference_output_type = converter.inference_input_type
     try:
         content = converter.convert()
     except Exception as error:  # the converter's own error has no public name

@@ -46,10 +46,18 @@ class Quantised:
         return self.rounded.with_nodes(nodes)
 
 
-def quantise(graph: Graph, statistics: Statistics, strength: float, caution: float) -> Quantised:
+def quantise(
+    graph: Graph, statistics: Statistics, strength: float, caution: float, symmetric: bool = False
+) -> Quantised:
     """`strength` is that of equalisation; `caution` is what `choose_range` takes."""
     graph, statistics = equalise(graph, statistics, strength)
     params = _params(graph, statistics, caution)
+    if symmetric:
+        params |= {
+            name: QuantParams(max(-one.low / 128, one.high / 127), 128)
+            for name, one in params.items()
+            if name != INPUT
+        }
     nodes = []
     for node in track(graph.nodes.values(), "Rounding weights"):
         weights = node.weights

@@ -30,10 +30,17 @@ class Attempt:
 class Quantiser:
     """Chooses by the calibration pictures alone, and does each piece of work once for all formats."""
 
-    def __init__(self, graph: Graph, images: np.ndarray, card: Card) -> None:
+    def __init__(self, graph: Graph, images: np.ndarray, card: Card, symmetric: bool = False) -> None:
+        self._symmetric = symmetric
         self._graph, self._images, self._card = graph, images, card
         self._statistics = calibrate(graph, images)
-        self._usual = quantise(graph, self._statistics, *USUAL)
+        self._usual = quantise(graph, self._statistics, *USUAL, symmetric)
+
+    def integer_attempts(self) -> Iterator[Attempt]:
+        """For a device without floats."""
+        yield Attempt(self._usual.rounded, "the usual ranges")
+        if self._best is not self._usual:
+            yield Attempt(self._best.rounded, "searched ranges")
 
     def attempts(self, float_scores: bool) -> Iterator[Attempt]:
         """`float_scores` leaves a softmax in float. Other outputs always are."""
@@ -61,7 +68,7 @@ class Quantiser:
     def _best(self) -> Quantised:
         images = self._images[: 4 * BATCH]
         expected = _outputs(self._graph, images)
-        others = (quantise(self._graph, self._statistics, *settings) for settings in OTHERS)
+        others = (quantise(self._graph, self._statistics, *settings, self._symmetric) for settings in OTHERS)
         return min(
             (self._usual, *others), key=lambda choice: self._distance(choice.rounded, images, expected)
         )

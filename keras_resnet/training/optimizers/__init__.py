@@ -115,11 +115,4 @@ def _decoupled(model: keras.Model, recipe: Recipe, rate: Any) -> keras.Optimizer
     if recipe.optimizer == "adamw":
         return keras.optimizers.AdamW(rate, weight_decay=decay, beta_1=momentum)
     halved = any(layer.compute_dtype == "bfloat16" for layer in model.layers)
-    return KernelMuon(
-        rate,
-        weight_decay=decay,
-        adam_weight_decay=decay,
-        momentum=momentum,
-        adam_beta_1=momentum,
-        matrix_dtype="bfloat16" if halved else "float32",
-    )
+    return KernelMuon(rate, decay, momentum, "bfloat16" if halved else "float32")

@@ -1,0 +1,38 @@
+"""Android and iOS, through MediaPipe. It does not antialias, so the app resizes each photo first."""
+
+from keras_resnet.export.platforms.delivery import Checked, Delivery, runner_files
+
+_CHECKED = "It was run in LiteRT on this machine, and holds the metadata that MediaPipe reads."
+
+
+def for_android(file: Checked) -> Delivery:
+    rule = file.card.resize
+    height, width = rule.size
+    stretch, bicubic = (str(flag).lower() for flag in (rule.stretch, rule.interpolation == "bicubic"))
+    usage = f"""Add com.google.mediapipe:tasks-vision and ResizeRule.kt to the app, and the model as an asset:
+
+val rule = ResizeRule({width}, {height}, crop = {float(rule.crop)}, stretch = {stretch}, bicubic = {bicubic})
+val options = ImageClassifier.ImageClassifierOptions.builder()
+    .setBaseOptions(BaseOptions.builder().setModelAssetPath("{file.name}").build()).build()
+val classifier = ImageClassifier.createFromOptions(context, options)
+val photo = ImageDecoder.decodeBitmap(ImageDecoder.createSource(context.contentResolver, uri))
+val outputs = classifier.classify(BitmapImageBuilder(rule.prepare(photo)).build())
+    .classificationResult().classifications()
+val label = outputs[0].categories()[0].categoryName()
+val unknown = outputs.size > 1 && outputs[1].categories()[0].score() > 0.5"""
+    return Delivery(_CHECKED, usage, runner_files("android/ResizeRule.kt"))
+
+
+def for_ios(file: Checked) -> Delivery:
+    rule = file.card.resize
+    (height, width), stretch = rule.size, str(rule.stretch).lower()
+    usage = f"""Add the MediaPipeTasksVision pod, ResizeRule.swift and {file.name} to the app:
+
+let rule = ResizeRule(width: {width}, height: {height}, crop: {rule.crop}, stretch: {stretch})
+let options = ImageClassifierOptions()
+options.baseOptions.modelAssetPath = Bundle.main.path(forResource: "{file.name}", ofType: nil)!
+let outputs = try ImageClassifier(options: options).classify(image: MPImage(uiImage: rule.prepare(photo)))
+    .classificationResult.classifications
+let label = outputs[0].categories[0].categoryName
+let unknown = outputs.count > 1 && outputs[1].categories[0].score > 0.5"""
+    return Delivery(_CHECKED, usage, runner_files("ios/ResizeRule.swift"))
