@@ -99,9 +99,7 @@ def main():
         runs["grocery"], folder / "without", formats=["onnx", "tflite"], int8=source, unknown=False
     ).files:
         latency, size = costs(folder / "grocery" / file.path.name, file.path)
-        print(
-            f"grocery {file.path.name}: `unknown` adds {latency:.1%} to the latency and {size:.1%} to the size"
-        )
+        print(f"grocery {file.path.name}: `unknown` adds {latency:.1%} to latency and {size:.1%} to size")
 
 
 if __name__ == "__main__":

@@ -114,6 +114,8 @@ except KeyboardInterrupt:
 resumed = keras_resnet.train(photos, out=f"{out}/broken", **settings).load_model()
 np.testing.assert_equal(resumed.get_weights(), whole.load_model().get_weights())
 keras_resnet.export.to_onnx(resumed, f"{out}/model.onnx")
+scores = keras_resnet.ResNet18(input_shape=(32, 32, 3))(np.zeros((1, 32, 32, 3)))
+assert len(keras_resnet.decode_predictions(scores)[0]) == 5
 assert sys.modules["keras"].backend.backend() == "torch"
 print(json.dumps(keras_resnet.Classifier(resumed).probabilities([f"{photos}/dog/0.png"]).tolist()))
 """

@@ -28,7 +28,7 @@ def decode_predictions(preds: Any, top: int = 5) -> list[list[tuple[str, str, fl
 
     Labels have underscores for spaces, as those of `keras.applications` do.
     """
-    scores = np.asarray(preds)
+    scores = np.asarray(preds.detach().cpu() if hasattr(preds, "detach") else preds)  # a tensor of torch
     ids, labels = _classes()
     if scores.ndim != 2 or scores.shape[1] != len(ids):
         raise InputError(f"preds must be a batch of ImageNet scores, (pictures, 1000), not {scores.shape}")

@@ -134,7 +134,7 @@ def _sign_activations(proto: onnx.GraphProto) -> None:
     zeros = {node.input[2] for node in proto.node if node.op_type == "QuantizeLinear"}
     for tensor in (tensor for tensor in proto.initializer if tensor.name in zeros):
         tensor.CopyFrom(
-            numpy_helper.from_array(np.int8(int(numpy_helper.to_array(tensor)) - 128), tensor.name)
+            numpy_helper.from_array(np.array(int(numpy_helper.to_array(tensor)) - 128, np.int8), tensor.name)
         )
 
 
