@@ -17,7 +17,7 @@ from keras_resnet.inference.benchmark import time_calls
 
 STRANGERS = 60  # of each other task
 SAME_PHOTOS = {"diseases", "severity"}
-ROUNDS = 15
+ROUNDS = 40
 
 
 def data_of(run):

@@ -60,6 +60,9 @@ class Task(ABC):
     metric: ClassVar[Metric]
     output_name: ClassVar[str] = "probabilities"
     balance: ClassVar[float] = 0.0  # how far training evens out the strata, unless the recipe says
+    late_sharpening: ClassVar[float] = (
+        0.0  # of the logits, for each share of a run that follows their measuring
+    )
     trainable: ClassVar[bool] = True  # whether `train` makes such models
     names_title: ClassVar[str] = "classes"
     points_title: ClassVar[str]  # what `points_lost` counts

@@ -21,6 +21,7 @@ class Answers(NamedTuple):
 
     labels: np.ndarray
     logits: np.ndarray
+    still_to_train: float = 0.0  # the share of the run that came after
 
 
 def rows_to_hold_back(train: Split, seen: np.ndarray, seed: int) -> np.ndarray:
@@ -53,7 +54,8 @@ def calibrate(
         val = data.splits["val"].sample(MOST_VAL, 0)
         answers = Answers(val.labels, reader.read(val).last @ kernel + bias)
     skew = balance * np.log(np.maximum(task.examples(data.train.labels, len(bias)), 1))
-    task, scale, shift = task.calibration(*answers, skew - skew.mean(), smoothing)
+    task, scale, shift = task.calibration(answers.labels, answers.logits, skew - skew.mean(), smoothing)
+    scale *= 1 + task.late_sharpening * answers.still_to_train
     head = [scale * kernel, scale * bias + shift]
     layer.set_weights(task.to_model(head))
     evidence = task.evidence(head, scale * answers.logits + shift)

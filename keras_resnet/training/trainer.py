@@ -135,7 +135,8 @@ class Trainer:
                     if self.run.answers.exists()
                     else np.empty((0, len(card.labels)))
                 )
-                answers = Answers(train.labels[self._held[: len(logits)]], logits)
+                later = 1 - self.plan.last_pass / self.plan.epochs if self.plan.steps and len(logits) else 0
+                answers = Answers(train.labels[self._held[: len(logits)]], logits, later)
             smoothing = recipe.label_smoothing if self.plan.steps else 0
             card = calibrate(model, card, self.data, answers, recipe.balance or 0, smoothing)
         save_model(model, self.run.path / RUN_MODEL, card)

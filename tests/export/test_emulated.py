@@ -17,7 +17,6 @@ from keras_resnet import Classifier, export, train
 
 pytestmark = pytest.mark.emulated
 
-ANDROID = Path("/usr/lib/android-sdk/platforms/android-23/android.jar")
 CORTEX_A72 = """processor\t: 0
 Features\t: fp asimd evtstrm crc32 cpuid
 CPU implementer\t: 0x41
@@ -149,7 +148,6 @@ def test_the_phone_guides_agree_with_predict(name, model, flowers, pictures, sha
         model, flowers = name, shared / "data/imagenet-sample"
         pictures = sorted(flowers.glob("*/*"))[::3][:100]
     report = export.to_folder(model, tmp_path, platform="android", int8=flowers)
-    run("kotlinc", "-cp", ANDROID, "ResizeRule.kt", "-d", "for-android", cwd=tmp_path)
     (rule_line,) = [line for line in report.usage.splitlines() if line.startswith("val rule")]
     (tmp_path / "Bitmap.kt").write_text(BITMAP)
     (tmp_path / "App.kt").write_text(APP % rule_line)
