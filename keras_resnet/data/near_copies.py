@@ -9,7 +9,7 @@ FREQUENCIES = 12  # along each side
 MARGIN = 0.08  # of a side; frames, and crops that differ a little, show mostly there
 ALIKE = 0.58  # the cosine from which two outlines are of one thing
 SURE = 0.9  # and from which they cannot be mere look-alikes
-NEIGHBOURS = 10
+NEIGHBOURS, SORTINGS = 10, 12
 SMALLEST_LIMIT, LIMIT_SHARE = 12, 0.1  # a run of look-alikes is cut at this size, or this share of its class
 FAINTEST = 0.02  # an outline of less strength is that of a blank picture
 
@@ -46,10 +46,28 @@ def links(outlines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     others, distances = np.hstack([one.keys for one in found]), np.hstack([one.distances for one in found])
     filled = np.hstack([np.arange(one.keys.shape[1]) < one.counts[:, None] for one in found])
     own, place = np.nonzero(filled & (distances < 1 - ALIKE) & (others != np.arange(len(rows))[:, None]))
-    order = np.argsort(distances[own, place], kind="stable")
-    return rows[np.column_stack([own, others[own, place].astype(int)])[order]], 1 - distances[own, place][
-        order
-    ]
+    twins, likeness = _twins(plain)
+    pairs = np.concatenate([np.column_stack([own, others[own, place].astype(int)]), twins])
+    cosines = np.concatenate([1 - distances[own, place], likeness])
+    order = np.argsort(-cosines, kind="stable")
+    return rows[pairs[order]], cosines[order]
+
+
+def _twins(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Nearly equal rows, which sort next to each other by their signs. In the index they can form islands."""
+    random, found = np.random.default_rng(0), []
+    for _ in range(SORTINGS):
+        order = np.lexsort(np.packbits(vectors[:, random.permutation(vectors.shape[1])[:32]] > 0, axis=1).T)
+        found.append(np.column_stack([order[:-1], order[1:]]))
+    lengths = np.linalg.norm(vectors, axis=1)
+    cosines = np.concatenate(
+        [
+            np.einsum("ij,ij->i", *vectors[pairs.T], dtype=np.int32) / lengths[pairs].prod(axis=1)
+            for pairs in found
+        ]
+    )
+    pairs, first = np.unique(np.sort(np.concatenate(found)[cosines >= SURE]), axis=0, return_index=True)
+    return pairs, cosines[cosines >= SURE][first]
 
 
 def _distinctive(outlines: np.ndarray) -> list[np.ndarray]:

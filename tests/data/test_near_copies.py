@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.datasets import load_digits
 
 from keras_resnet import Card, ResizeRule, Spec, evaluate, open_dataset, train
+from keras_resnet.data import near_copies
 from keras_resnet.data.preparation import find_unlabelled, prepare_data
 from keras_resnet.tasks import Regression, SingleLabel
 
@@ -107,3 +108,11 @@ def test_a_few_look_alikes_in_each_class_can_still_be_tested():
         open_dataset((np.uint8(digits.images[:30] * 15), digits.target[:30])), 0, 0
     ).dataset.held_out
     assert set(test.labels) == {0, 1, 2} and len(test) <= 9
+
+
+def test_no_set_of_equal_copies_is_lost_among_thousands():
+    random = np.random.default_rng(0)
+    outlines = random.normal(size=(1000, 144)).repeat(5, axis=0) + random.normal(0, 0.02, (5000, 144))
+    outlines = np.float16(outlines / np.linalg.norm(outlines, axis=1, keepdims=True))
+    groups = near_copies.grouped(np.arange(5000), outlines, np.zeros(5000, int)).reshape(-1, 5)
+    assert (groups == groups[:, :1]).all() and len(np.unique(groups)) == 1000
