@@ -8,6 +8,7 @@ import typer
 from keras_resnet.cli.predict import MODEL_HELP
 from keras_resnet.cli.train import DATA_HELP, ImagesOption
 from keras_resnet.files import to_json
+from keras_resnet.progress import say
 from keras_resnet.text import printable
 
 
@@ -36,3 +37,5 @@ def evaluate(
         [to_json(result)] if as_json else map(printable, evaluation.describe(result, classifier.card.task))
     )
     typer.echo("\n".join(lines))
+    if out:
+        say(f"The report is {out}")

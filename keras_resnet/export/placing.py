@@ -91,18 +91,19 @@ class EarlierExport:
         if labels and path.exists() and path.read_bytes() != _encoded(labels) and not self.wrote(path):
             raise _not_ours(path)
 
-    def _own_extras(self) -> dict[str, int]:
-        """The checksums of a platform's files that are still as we wrote them."""
-        listed = self.report.get("extras", {}).items()
-        inside = (
-            (name, crc)
-            for name, crc in listed
-            if (self.folder / name).resolve().is_relative_to(self.folder.resolve())
-        )
+    def _own_extras(self) -> dict[str, dict[str, Any]]:
+        """A platform's files that are still as we wrote them, each with its `model` file."""
+        found = {}
+        for name, entry in self.report.get("extras", {}).items():
+            path = self.folder / name
+            if path.name == name and path.is_file() and zlib.crc32(path.read_bytes()) == entry["checksum"]:
+                found[name] = entry
+        return found
+
+    def _lasting_extras(self, model_digest: str, replaced: Collection[str]) -> dict[str, dict[str, Any]]:
+        same = self.report.get("model_digest") == model_digest
         return {
-            name: crc
-            for name, crc in inside
-            if (path := self.folder / name).is_file() and zlib.crc32(path.read_bytes()) == crc
+            name: one for name, one in self._own_extras().items() if same and one["model"] not in replaced
         }
 
     def check_extras(self, extras: Mapping[str, bytes]) -> None:
@@ -118,8 +119,9 @@ class EarlierExport:
         path, checksum = self.folder / LABELS_FILE, zlib.crc32(_encoded(labels))
         # A file with the same labels that was here before us, as in a run's folder, does not become ours.
         theirs = path.exists() and not self.wrote(path)
-        report["extras"] = (self._own_extras() if same else {}) | {
-            name: zlib.crc32(content) for name, content in extras.items()
+        report["extras"] = self._lasting_extras(report["model_digest"], report["files"]) | {
+            name: {"checksum": zlib.crc32(content), "model": next(iter(report["files"]))}
+            for name, content in extras.items()
         }
         return report | {"files": staying | report["files"], "labels_checksum": None if theirs else checksum}
 
@@ -128,7 +130,8 @@ class EarlierExport:
         same = self.report["files"] if self.report.get("model_digest") == model_digest else {}
         paths = [self.folder / name for name in (*_MODEL_NAMES, LABELS_FILE) if name not in same]
         paths = [path for path in paths if path.exists() and self.wrote(path)]
-        paths += [self.folder / name for name in ({} if same else self._own_extras())]
+        lasting = self._lasting_extras(model_digest, [path.name for path in replaced])
+        paths += [self.folder / name for name in self._own_extras() if name not in lasting]
         return [path for path in paths if path not in replaced]
 
 
@@ -177,6 +180,6 @@ def remove(outdated: Sequence[Path]) -> None:
                 folder.rmdir()
     if outdated:
         say(
-            "Removed what an earlier export of another model left: "
+            "Removed what an earlier export of another model or platform left: "
             f"{', '.join(path.name for path in outdated)}"
         )

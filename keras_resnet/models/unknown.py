@@ -47,9 +47,12 @@ def with_unknown(model: keras.Model, card: Card | None) -> keras.Model | None:
         layer.set_weights(weights)
         return y
 
-    first, *others = (dense(f"stage{n}", x) for n, x in enumerate(stage_means(model, detector.layers)))
+    means = stage_means(model, detector.layers)
+    first, *others = (dense(f"stage{n}", x) for n, x in enumerate(means))
     score = dense("distance", keras.ops.relu(sum(others, first)))
     if "evidence" in arrays:
         score = score + dense("doubt", dense("evidence", model.get_layer(HEAD).input, "relu"))
+    if "noise" in arrays:
+        score = score + dense("noise", means[0], "relu")
     unknown = keras.layers.Activation("sigmoid", name=UNKNOWN, dtype="float32")(score)
     return keras.Model(model.inputs[0], [model.outputs[0], unknown], name=model.name)

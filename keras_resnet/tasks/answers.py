@@ -5,12 +5,18 @@ from types import MappingProxyType
 from typing import Any
 
 
-class Predictions(list[Any]):
+class _Answer:
     unknown: bool | None = None  # None from a model that cannot tell
 
+    def __repr__(self) -> str:
+        return f"Unknown({super().__repr__()})" if self.unknown else super().__repr__()
 
-class Values(dict[str, float]):
-    unknown: bool | None = None
+
+class Predictions(_Answer, list[Any]):
+    pass
+
+
+class Values(_Answer, dict[str, float]):
     intervals: Mapping[str, tuple[float, float]] = MappingProxyType({})
 
 

@@ -9,11 +9,12 @@ import numpy as np
 from keras_resnet.card import Card
 from keras_resnet.data.splits import Dataset, Split, stratified
 from keras_resnet.models.layers import HEAD
+from keras_resnet.progress import say
 from keras_resnet.training.kernels import use_fast_kernels
 from keras_resnet.training.novelty import Reader, fit_detector, widened
 
 HELD_SHARE, MOST_HELD = 0.1, 500
-MOST_VAL = 2000
+MOST_VAL, FEW = 2000, 50
 
 
 class Answers(NamedTuple):
@@ -58,6 +59,8 @@ def calibrate(
     scale *= 1 + task.late_sharpening * answers.still_to_train
     head = [scale * kernel, scale * bias + shift]
     layer.set_weights(task.to_model(head))
+    if len(data.train) < FEW:
+        say(f"With under {FEW} training pictures, the probabilities are rough, and `unknown` catches little.")
     evidence = task.evidence(head, scale * answers.logits + shift)
     return replace(card, task=task, detector=fit_detector(reader, data.train, evidence))
 

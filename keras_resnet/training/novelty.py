@@ -6,6 +6,7 @@ before. And it takes absolute values for squares, and multiplies the limit by th
 the features, which leaves only dense layers and ReLUs.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import keras
@@ -29,6 +30,7 @@ SMALLEST_DISTANCE = 0.4  # so that nearly equal pictures do not make a stranger 
 FALSE_ALARMS = 0.025
 DOUBT_WEIGHT = 0.5  # of the head's lack of evidence, beside the distance; both in standard deviations
 GAIN = 1.5  # logits of the output for a standard deviation
+NOISE_LOGITS = 30
 LENGTH_COPIES = 8  # which keep the length's weight within int8's reach of the others
 
 
@@ -42,13 +44,13 @@ class Reader:
 
     def __init__(self, model: keras.Model, rule: ResizeRule) -> None:
         levels = list(feature_levels(model).values())[-3:-1]
-        self.model, self._rule = model, rule
+        self.model, self.rule = model, rule
         self.layers, self.ends = tuple(one.layer for one in levels), np.cumsum([one.width for one in levels])
         means = [*stage_means(model, self.layers), model.get_layer(HEAD).input]
         self._body = keras.Model(model.input, keras.ops.concatenate(means, 1))
 
     def read(self, pictures: Split) -> Features:
-        found = features_of(self._body, pictures, self._rule, "Calibrating")
+        found = features_of(self._body, pictures, self.rule, "Calibrating")
         return Features(*np.split(found.astype(np.float64), self.ends[-1:], axis=1))
 
 
@@ -75,7 +77,31 @@ def fit_detector(reader: Reader, train: Split, evidence: tuple[Head, np.ndarray]
         weight = GAIN * DOUBT_WEIGHT / max(sums.std(), 0.3 * sums.mean(), 0.1)
         arrays |= {"evidence": kernel, "evidence_bias": bias, "doubt": np.full((len(bias), 1), -weight)}
         arrays["doubt_bias"] = weight * sums.mean(keepdims=True)
+    first = slice(reader.ends[0])
+    arrays |= _noise_unit(features[:, first], reader.read(_noise(reader.rule.size)).stages[:, first])
     return Detector.of(reader.layers, arrays, checksum_of(reader.model))
+
+
+def _noise(size: tuple[int, int]) -> Split:
+    """Coarse and fine, strong and faint, in colour and in grey."""
+    random, pictures = np.random.default_rng(0), []
+    for scale, reach, channels in product((0.25, 1, 2), (128, 40), (3, 1)):
+        shape = (*(max(round(scale * side), 2) for side in size), channels)
+        pictures.append(np.uint8(128 + random.integers(-reach, reach, shape)).repeat(3 // channels, axis=2))
+    return Split.unlabelled(pictures)
+
+
+def _noise_unit(features: np.ndarray, noise: np.ndarray) -> dict[str, np.ndarray]:
+    """Among varied photos, noise is far off in one direction only, which the mean distance hardly shows."""
+    directions, length = _whitening(features, features.shape[1])
+    own, made_up = (x @ directions / np.maximum(x @ length, 1e-3)[:, None] for x in (features, noise))
+    toward = made_up.mean(axis=0)
+    highest, reaches = (own @ toward).max(), made_up @ toward
+    if not (clear := reaches[reaches > 2 * max(highest, 0)]).size:  # the pictures are noise-like themselves
+        return {}
+    limit = max((highest + clear.min()) / 2, 0.4 * np.median(clear))
+    gain = NOISE_LOGITS / (np.median(clear) - limit) / max(np.median(noise @ length), 1e-3)
+    return {"noise": gain * (directions @ toward - limit * length)[:, None]}
 
 
 def widened(detector: Detector, reader: Reader, train: Split) -> Detector:
@@ -87,6 +113,8 @@ def widened(detector: Detector, reader: Reader, train: Split) -> Detector:
     if "evidence" in arrays:
         evidence = (last @ arrays["evidence"] + arrays["evidence_bias"]).clip(0)
         logits += evidence @ arrays["doubt"] + arrays["doubt_bias"]
+    if "noise" in arrays:
+        logits += (stages[:, : reader.ends[0]] @ arrays["noise"]).clip(0)
     excess = max(np.quantile(logits, 1 - FALSE_ALARMS), 0)
     arrays["distance_bias"] = arrays["distance_bias"] - excess
     return Detector.of(detector.layers, arrays, checksum_of(reader.model))

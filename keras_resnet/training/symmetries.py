@@ -46,7 +46,7 @@ def with_augmentation(recipe: Recipe, trials: Trials, rule: ResizeRule, seed: in
             else f"changed the error by {overall:+z.0%}"
         )
         if safe or overall > HARMLESS or one_suffers:
-            say(f"{title}: {'on, as it is safe' if safe else 'off'}; in a trial it {cause}.")
+            say(f"{title}: {'on, as it does no clear harm' if safe else 'off'}; in a trial it {cause}.")
         else:
             say(f"{title}: off, as a trial showed no clear gain.")
         return safe

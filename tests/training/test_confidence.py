@@ -210,7 +210,7 @@ def test_a_model_that_has_changed_no_longer_claims_to_tell(run, strangers, tmp_p
     model = run.load_model()
     assert export.to_onnx(model, tmp_path / "a.onnx", size=24).unknown_agreement is None
     assert export.to_onnx(model, tmp_path / "b.onnx", unknown=False).unknown_agreement is None
-    assert Classifier(model).predict(strangers[0])[0].unknown
+    assert repr(Classifier(model).predict(strangers[0])).startswith("[Unknown([Prediction(")
     model.weights[0].assign(model.weights[0] * 1.5)
     assert Classifier(model).predict(strangers[0])[0].unknown is None
 
@@ -233,3 +233,19 @@ def test_evaluate_writes_the_report_for_any_model_and_replaces_no_other_page(
     assert [file.name for file in tmp_path.iterdir()] == ["page.html"]
     with pytest.raises(InputError, match="would be lost"):
         evaluate(run, digits, out=run.path / "report.html")
+
+
+def test_noise_is_unknown_among_varied_photos_too(shared, tmp_path):
+    flowers = keras_resnet.open_dataset(shared / "data/flowers")
+    few = flowers.train.sample(180, 0)
+    run = keras_resnet.train(
+        (list(few.sources), few.labels), out=tmp_path / "run", recipe="probe", image_size=64
+    )
+    random = np.random.default_rng(1)
+    noise = [random.integers(0, 256, (side, side, 3), np.uint8) for side in (24, 48, 64, 100) * 5]
+    for model in (
+        run,
+        export.to_tflite(run, tmp_path / "m.tflite", int8=list(few.sources), min_agreement=0.5).path,
+    ):
+        assert Classifier(model).outputs(noise)[1].all()
+        assert Classifier(model).outputs(list(flowers.held_out.sources))[1].mean() <= 0.05

@@ -17,6 +17,7 @@ from keras_resnet.text import one_line
 
 LARGEST_ARENA, SMALLEST_ARENA, ARENA_STEP = 2**28, 2**12, 2**9
 MOST_PICTURES, MOST_PIXELS, FEWEST_PICTURES = 100, 2**20, 5  # its portable kernels are slow
+USUAL_FLASH, USUAL_RAM = 2**21, 2**20
 LEAST_AGREEMENT = 0.9  # its kernels round in other places than LiteRT's, which may tip a close call
 
 USAGE = """Add model_data.h and model_data.cc to the firmware:
@@ -29,7 +30,8 @@ interpreter.AllocateTensors();
 for (int i = 0; i < kModelHeight * kModelWidth * 3; i++) interpreter.input(0)->data.int8[i] = rgb[i] - 128;
 interpreter.Invoke();
 const TfLiteTensor* scores = interpreter.output(0);  // in the order of kModelLabels
-float first = (scores->data.int8[0] - scores->params.zero_point) * scores->params.scale;"""
+float first = (scores->data.int8[0] - scores->params.zero_point) * scores->params.scale;
+bool unknown = interpreter.outputs_size() > 1 && interpreter.output(1)->data.int8[0] > 0;"""
 
 
 def deliver(file: Checked) -> Delivery:
@@ -48,6 +50,8 @@ def deliver(file: Checked) -> Delivery:
         f"In TFLite Micro it agrees with LiteRT by {agreement:.1%} on {len(images)} pictures. It takes "
         f"{len(content) / 1024:.0f} KiB of flash, and an arena of {arena / 1024:.0f} KiB of RAM."
     )
+    if len(content) > USUAL_FLASH or arena > USUAL_RAM:
+        checked += " Few boards have that much; first run `compress` with --size-mb and --memory-kb."
     figures = {
         "flash_bytes": len(content),
         "arena_bytes": arena,
