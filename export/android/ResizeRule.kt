@@ -8,6 +8,12 @@ import kotlin.math.roundToInt
 
 /** Resizes a photo as the model was trained to see it. MediaPipe and Android skip pixels, which changes labels. */
 class ResizeRule(val width: Int, val height: Int, val crop: Double, val stretch: Boolean, val bicubic: Boolean) {
+    /** For the decoder. A JPEG that is read at this fraction of its size is quicker, and is what training saw. */
+    fun sampleSize(photoWidth: Int, photoHeight: Int): Int {
+        val room = min(photoWidth, photoHeight) / (2 * (max(width, height) / crop).toInt())
+        return listOf(8, 4, 2).firstOrNull { it <= room } ?: 1
+    }
+
     /** The photo must be upright. The result is ARGB_8888, which is all that MediaPipe takes. */
     fun prepare(photo: Bitmap): Bitmap {
         val source = if (photo.config == Bitmap.Config.ARGB_8888) photo else photo.copy(Bitmap.Config.ARGB_8888, false)

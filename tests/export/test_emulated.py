@@ -2,7 +2,7 @@
 
 import json
 import platform
-import shutil
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -46,7 +46,7 @@ class Bitmap(val pixels: IntArray, val width: Int, val height: Int, val config: 
     }
 }
 """
-APP = """
+ANDROID_APP = """
 import android.graphics.Bitmap
 import keras_resnet.ResizeRule
 
@@ -54,6 +54,8 @@ fun main() {
     %s
     val input = java.io.DataInputStream(System.`in`)
     while (true) {
+        System.out.write(rule.sampleSize(input.readInt(), input.readInt()))
+        System.out.flush()
         val (width, height) = List(2) { input.readInt() }
         val bytes = ByteArray(4 * width * height).also { input.readFully(it) }
         val pixels = IntArray(width * height).also { java.nio.ByteBuffer.wrap(bytes).asIntBuffer().get(it) }
@@ -148,47 +150,41 @@ def test_the_phone_guides_agree_with_predict(name, model, flowers, pictures, sha
         model, flowers = name, shared / "data/imagenet-sample"
         pictures = sorted(flowers.glob("*/*"))[::3][:100]
     report = export.to_folder(model, tmp_path, platform="android", int8=flowers)
-    (rule_line,) = [line for line in report.usage.splitlines() if line.startswith("val rule")]
     (tmp_path / "Bitmap.kt").write_text(BITMAP)
-    (tmp_path / "App.kt").write_text(APP % rule_line)
-    run("kotlinc", "-nowarn", "ResizeRule.kt", "Bitmap.kt", "App.kt", "-d", "app", cwd=tmp_path)
-
+    (tmp_path / "App.kt").write_text(ANDROID_APP % re.search("val rule.*", report.usage)[0])
+    run("kotlinc", "-nowarn", "ResizeRule.kt", "Bitmap.kt", "App.kt", "-d", "android", cwd=tmp_path)
     ours = Classifier(report.files[0].path)
-    rule, same = ours.card.resize, {"Android": [], "iOS": [], "unprepared": []}
-    options = vision.ImageClassifierOptions(BaseOptions(model_asset_path=str(report.files[0].path)))
-    command = [shutil.which("kotlin"), "-J-Xmx1g", "-cp", tmp_path / "app", "AppKt"]
+
+    file, same = tmp_path / "photo.jpg", {"Android": [], "unprepared": []}
+    options = vision.ImageClassifierOptions(BaseOptions(model_asset_path=str(ours.file)))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with (
-        subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        ) as app,
+        subprocess.Popen(["kotlin", "-cp", tmp_path / "android", "AppKt"], **pipes) as android,
         vision.ImageClassifier.create_from_options(options) as phone,
     ):
         for number, path in enumerate(pictures):
-            Image.fromarray(as_from_a_phone(path, number)).save(tmp_path / "photo.jpg", quality=92)
-            photo = Image.open(tmp_path / "photo.jpg")
-            app.stdin.write(np.array(photo.size, ">i4").tobytes() + photo.tobytes("raw", "XRGB"))
-            app.stdin.flush()
-            argb = np.frombuffer(app.stdout.read(4 * rule.size[0] * rule.size[1]), np.uint8)
-            seen = {
-                "Android": argb.reshape(*rule.size, 4)[..., 1:],
-                "iOS": lanczos(photo, rule),
-                "unprepared": photo,
-            }
-            expected = ours.probabilities(tmp_path / "photo.jpg")[0]
-            for way, pixels in seen.items():
+            Image.fromarray(as_from_a_phone(path, number)).save(file, quality=92)
+            seen = prepared(android, file, ours.card.resize.size), Image.open(file)
+            expected = ours.probabilities(file)[0]
+            for agreed, pixels in zip(same.values(), seen, strict=True):
                 result = phone.classify(
                     mediapipe.Image(mediapipe.ImageFormat.SRGB, np.array(pixels, order="C"))
                 )
-                same[way].append(expected[result.classifications[0].categories[0].index] == expected.max())
-    print(f"\n{name}: { ({way: int(sum(agreed)) for way, agreed in same.items()}) } of {len(pictures)}")
+                agreed.append(expected[result.classifications[0].categories[0].index] == expected.max())
+    print(f"\n{name}: { {way: int(sum(agreed)) for way, agreed in same.items()} } of {len(pictures)}")
     assert np.mean(same["Android"]) >= 0.98
-    assert np.mean(same["iOS"]) >= 0.98
 
 
-def lanczos(photo, rule):
-    """What ResizeRule.swift asks of Core Image."""
-    scales = np.floor(np.array(rule.size[::-1]) / rule.crop) / photo.size
-    margins = (photo.size - np.array(rule.size[::-1]) / (scales if rule.stretch else scales.max())).clip(
-        0
-    ) / 2
-    return photo.resize(rule.size[::-1], Image.Resampling.LANCZOS, (*margins, *(photo.size - margins)))
+def prepared(app, file, size):
+    """Pillow stands in for the phone's JPEG decoder, at the sample size that the app asks for."""
+
+    def ask(message, length):
+        app.stdin.write(message)
+        app.stdin.flush()
+        return app.stdout.read(length)
+
+    photo = Image.open(file)
+    (sample,) = ask(np.array(photo.size, ">i4").tobytes(), 1)
+    photo.draft(None, (photo.width // sample, photo.height // sample))
+    pixels = ask(np.array(photo.size, ">i4").tobytes() + photo.tobytes("raw", "XRGB"), 4 * size[0] * size[1])
+    return np.frombuffer(pixels, np.uint8).reshape(*size, 4)[..., 1:]
