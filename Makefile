@@ -15,6 +15,7 @@ test: .venv/installed-for-tests $(WEB) test-oldest
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python -m compileall -q keras_resnet  # for the hundreds of commands that the tests start
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
 
 # The main path, with every dependency at its floor.

@@ -51,6 +51,7 @@ _WHEELS = {
 
 def lacking(extra: str) -> str | None:
     """What is missing of an extra, and how to get it."""
+    set_library_defaults()  # as whoever asks is about to import them
     if not (modules := [name for name in EXTRAS[extra] if not find_spec(name)]):
         return None
     names, here = (

@@ -11,6 +11,11 @@ from PIL import Image
 
 from keras_resnet.environment import set_library_defaults
 
+# The libraries' threads spin while they wait, so two workers that share cores slow each other down.
+if (worker := os.environ.pop("PYTEST_XDIST_WORKER", None)) and hasattr(os, "sched_setaffinity"):
+    cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) :: workers] or cores)
+
 set_library_defaults()  # before any test imports a runtime
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)

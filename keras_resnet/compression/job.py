@@ -6,7 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from keras_resnet.compression.goal import Goal
+from keras_resnet.card import Card
+from keras_resnet.compression.goal import MEGABYTE, Goal
 from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.network import Network, read_network
 from keras_resnet.compression.pictures import labelled_by, train_val_test
@@ -26,6 +27,7 @@ from keras_resnet.training.devices import find_devices
 from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.records import data_record, write_beginning, write_ending
 from keras_resnet.training.run import Run
+from keras_resnet.weights.cards import attach_card
 
 
 def compress_into(
@@ -85,14 +87,29 @@ def compress_into(
         smaller = search.network_of(best)
         record["settings"] |= {"network": smaller.spec.to_dict(), "total_steps": best.steps}
         product = smaller.build()
-        card = calibrate(product, replace(card, resize=smaller.rule), found.dataset, None)
+        if best is search.original:
+            card = replace(card, detector=classifier.card.detector)
+        else:
+            card = calibrate(product, replace(card, resize=smaller.rule), found.dataset, None)
+        card, file = _final_file(product, card, best, files, goal)
         save_model(product, run.path / RUN_MODEL, card)
-        record["compression"] = _verdict(best, files.write_model(product, "result"), search, goal, test)
+        record["compression"] = _verdict(best, file, search, goal, test)
         history = Run(run.search / best.name).history if best.steps else []
         run.write_history(history)
         write_ending(run, record, product, card, found.dataset, history, epoch=len(history))
         vars(distiller).pop("batches", None)  # Windows cannot delete a file that is mapped
         shutil.rmtree(run.search, ignore_errors=True)
+
+
+def _final_file(model: Any, card: Card, best: Trial, files: Int8Files, goal: Goal) -> tuple[Card, Path]:
+    """With `unknown`, unless that alone would break the size: its few kilobytes count in a tiny network."""
+    attach_card(model, card)
+    file = files.write_model(model, "result")
+    if best.bytes <= (goal.size_mb or 0) * MEGABYTE < file.stat().st_size:
+        say("The size leaves no room for `unknown`, so the model will not have it.")
+        attach_card(model, card := replace(card, detector=None))
+        file = files.write_model(model, "result")
+    return card, file
 
 
 def _recipe_for(model: Any) -> tuple[Recipe, int]:

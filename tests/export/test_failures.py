@@ -98,9 +98,9 @@ def test_a_disk_that_fills_at_the_last_moment(model_file, out, monkeypatch):
     def move(draft, place):
         if len(moved) == 2:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        moved.append(shutil.copy(draft, place))
+        moved.append(place.write_bytes(draft.read_bytes()))
 
-    monkeypatch.setattr(placing.shutil, "move", move)
+    monkeypatch.setattr(placing.shutil, "copyfile", move)
     with pytest.raises(OSError, match="No space"):
         export.to_folder(model_file, out, formats=["onnx"], size=48)
 
