@@ -37,7 +37,11 @@ class Int8Files:
         return self._folder / f"{name}.{self._goal.format}"
 
     def card_for(self, network: Network) -> Card:
-        return replace(self._card, resize=network.rule)
+        return (
+            self._card
+            if network is self._original
+            else replace(self._card, resize=network.rule, detector=None)
+        )
 
     def write(self, network: Network, name: str, rough: bool = False) -> Path:
         attach_card(model := network.build(), self.card_for(network))

@@ -52,7 +52,6 @@ def compress_into(
         lineage=found.lineage(classifier.card.lineage),
         held_out=(),
         logits=False,
-        detector=None,
     )
     asked = asdict(goal) | {"seed": seed, "the model": _digest(network), "the unlabelled folder": None}
     if unlabelled:
@@ -87,9 +86,7 @@ def compress_into(
         smaller = search.network_of(best)
         record["settings"] |= {"network": smaller.spec.to_dict(), "total_steps": best.steps}
         product = smaller.build()
-        if best is search.original:
-            card = replace(card, detector=classifier.card.detector)
-        else:
+        if best is not search.original:
             card = calibrate(product, replace(card, resize=smaller.rule), found.dataset, None)
         card, file = _final_file(product, card, best, files, goal)
         save_model(product, run.path / RUN_MODEL, card)

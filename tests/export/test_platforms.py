@@ -156,7 +156,7 @@ def test_a_platforms_files_follow_the_rules_of_the_folder(model_file, tiny, tmp_
     export.to_folder(model_file, tmp_path, platform="tensorrt")
     assert (tmp_path / "run_litert.py").exists()
     usage = export.to_folder(model_file, tmp_path, platform="ios").usage
-    assert "ResizeRule(width: 32, height: 32, crop: 1.0, stretch: false, bicubic: " in usage
+    assert "ResizeRule(width: 32, height: 32, crop: 1.0,\n    stretch: false," in usage
     assert not (tmp_path / "run_litert.py").exists()  # as the file that it went with was replaced
     (tmp_path / "ResizeRule.kt").write_text("// mine now")
     with pytest.raises(InputError, match=r"ResizeRule\.kt is not from an earlier export"):

@@ -86,6 +86,7 @@ def test_evaluate_says_what_it_scored(files, cli, paint, tmp_path):
         "top-1 50.0%, top-5 100.0% on 2 val pictures, 10 crops",
         "95% interval 9.5% to 90.5%; always giving one answer scores 50.0%",
         "The model does not beat that trivial answer.",
+        "Calibration error 0.488; chance alone would leave 0.036",
         "Untested, as no scored picture has them: 'green'.",
     ]
 

@@ -101,7 +101,7 @@ def test_pictures_that_were_saved_again_keep_their_side(shared, tmp_path):
             )
     copies = keras_resnet.open_dataset(([tmp_path / f"{row}.jpg" for row in range(200)], flowers.labels))
     later = prepare_data(copies, 0, 9, card)
-    assert later.trained_before == len(found.dataset.train)
+    assert later.trained_before.sum() == len(found.dataset.train)
     assert set(found.dataset.held_out.names) < set(later.dataset.held_out.names)
 
 

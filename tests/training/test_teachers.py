@@ -92,7 +92,7 @@ def test_a_teacher_labels_tags_and_numbers_on_the_scale_of_training(task):
     pictures = keras_resnet.open_dataset((colours, truth), task=task).train
     pictures = replace(pictures, task=task.fitted_to(pictures.labels))
     card = Card(("a", "b"), ResizeRule(), task=pictures.task)
-    _, answers = teachers.taught(
+    _, answers, _ = teachers.taught(
         Knowing(), pictures.take(range(100)), pictures.take(range(100, 300)), card, 0
     )
     assert np.abs(answers[:, :2] - pictures.task.targets(pictures.labels, 2)).mean() < 0.1
