@@ -16,9 +16,9 @@ test: .venv/installed-for-tests $(WEB) test-oldest
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m compileall -q keras_resnet  # for the hundreds of commands that the tests start
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15 --ignore tests/test_main_path.py
 
-# The main path, with every dependency at its floor.
+# The main path, with every dependency at its floor. The README's test runs it with the locked ones.
 test-oldest: $(OLDEST)/installed
 	$(OLDEST)/bin/pytest tests/test_main_path.py
 

@@ -15,6 +15,7 @@ from keras_resnet.environment import set_library_defaults
 if (worker := os.environ.pop("PYTEST_XDIST_WORKER", None)) and hasattr(os, "sched_setaffinity"):
     cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
     os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) :: workers] or cores)
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(len(cores)))  # so that sums round as in a lone run
 
 set_library_defaults()  # before any test imports a runtime
 
@@ -22,6 +23,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 PROJECT = Path(__file__).resolve().parents[1]
+
+SLOWEST = (
+    "test_manual",
+    "test_meaning",
+    "test_foreign_models",
+    "test_finetune",
+    "test_imagenet",
+    "test_portability",
+    "test_compress",
+    "test_devices",
+    "test_tasks",
+    "test_environments",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that the workers end together."""
+    items.sort(key=lambda item: (*SLOWEST, item.path.stem).index(item.path.stem))
 
 
 @pytest.fixture(scope="session")

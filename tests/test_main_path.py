@@ -1,4 +1,4 @@
-"""From photos to checked int8 files. `make test-oldest` also runs this with every dependency at its floor."""
+"""From photos to checked int8 files. `make test-oldest` runs this with every dependency at its floor."""
 
 import json
 

@@ -80,4 +80,7 @@ def test_the_wheel_holds_the_package_and_nothing_else(project, python, tmp_path)
     python("-m", "build", "--wheel", cwd=tmp_path)
     with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
         held = {name for name in wheel.namelist() if ".dist-info/" not in name}
-    assert held == {name for name in tracked if name.startswith("keras_resnet/")}
+    runners = {name for name in tracked if name.startswith("export/") and "/package" not in name}
+    assert held == {name for name in tracked if name.startswith("keras_resnet/")} | {
+        name.replace("export/", "keras_resnet/runners/", 1) for name in runners
+    }

@@ -65,7 +65,7 @@ def train(
     ] = False,
 ) -> None:
     """Train a model that gives a class, tags or numbers."""
-    from keras_resnet import train as training
+    import keras_resnet
     from keras_resnet.inference.evaluation import describe
 
     overrides = dict(map(_field_and_value, changes or []))
@@ -84,7 +84,7 @@ def train(
         name: value for name, value in (("epochs", epochs), ("minutes", minutes)) if value is not None
     }
     stop_on_interrupt()
-    run = training(**own | overrides)
+    run = keras_resnet.train(**own | overrides)
     result = run.record["result"]
     typer.echo("\n".join(map(printable, describe(result, run.task))))
     typer.echo(printable(f"The model is in {run}, and its report is {run.path / 'report.html'}"))

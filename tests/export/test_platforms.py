@@ -14,6 +14,7 @@ from keras_resnet import Classifier, InputError, Spec, export
 from keras_resnet.export.platforms import PLATFORMS, tensorrt
 
 NAMES = ['a "b" */ \\ ??/', "犬\n"]
+ROUGH = {"min_accuracy_kept": 0.97}  # as one of the hundred pictures is a whole percent
 FIRMWARE = """
 #include <cstdio>
 #include "model_data.h"
@@ -81,7 +82,7 @@ def test_a_microcontroller_gives_literts_answers_in_the_stated_arena(
         if "two" in case
         else map(request.getfixturevalue, ("model_file", "photos"))
     )
-    report = export.to_folder(model, tmp_path, platform="microcontroller", int8=data)
+    report = export.to_folder(model, tmp_path, platform="microcontroller", int8=data, **ROUGH)
     classifier, arena = Classifier(report.files[0].path), report.platform["arena_bytes"]
     labels, content = compiled(tmp_path, missing)
     assert (tuple(labels), len(content)) == (classifier.labels, report.platform["flash_bytes"])
@@ -119,7 +120,7 @@ def test_a_number_leaves_a_microcontroller_in_int8(digits, tmp_path):
 
 def test_vela_puts_every_operator_on_the_npu(two_classes, missing, tmp_path):
     run, data = two_classes
-    report = export.to_folder(run, tmp_path, platform="ethos-u", int8=data)
+    report = export.to_folder(run, tmp_path, platform="ethos-u", int8=data, **ROUGH)
     assert set(export.formats.TFLITE.writer.operators(tmp_path / "model_vela.tflite")) == {"CUSTOM"}
     assert compiled(tmp_path, missing)[1] == (tmp_path / "model_vela.tflite").read_bytes()
     assert 0 < json.loads((tmp_path / "report.json").read_bytes())["platform"]["estimated_ms"] < 10
@@ -128,7 +129,7 @@ def test_vela_puts_every_operator_on_the_npu(two_classes, missing, tmp_path):
 
 def test_tensorrt_gets_a_symmetric_file_and_would_refuse_the_usual_one(two_classes, exported, tmp_path):
     run, data = two_classes
-    (file,) = export.to_folder(run, tmp_path, platform="jetson", int8=data).files
+    (file,) = export.to_folder(run, tmp_path, platform="jetson", int8=data, **ROUGH).files
     assert file.agreement >= 0.98 and file.operators["QuantizeLinear"] > 10
     assert list(tensorrt.broken_rules(file.path)) == []
     assert set(tensorrt.broken_rules(exported[0] / "model.int8.onnx")) == {
