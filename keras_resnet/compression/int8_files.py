@@ -37,11 +37,14 @@ class Int8Files:
         return self._folder / f"{name}.{self._goal.format}"
 
     def card_for(self, network: Network) -> Card:
-        return (
-            self._card
-            if network is self._original
-            else replace(self._card, resize=network.rule, detector=None)
-        )
+        """The search compares networks without `unknown`, which is fitted last."""
+        return replace(self._card, resize=network.rule, detector=None)
+
+    def include_unknown(self) -> None:
+        """From here on, the original's file is the one that the user would export."""
+        if self._card.detector:
+            attach_card(model := self._original.build(), self._card)
+            self.original = self.write_model(model, "original with unknown")
 
     def write(self, network: Network, name: str, rough: bool = False) -> Path:
         attach_card(model := network.build(), self.card_for(network))

@@ -100,6 +100,7 @@ def compress_into(
 
 def _final_file(model: Any, card: Card, best: Trial, files: Int8Files, goal: Goal) -> tuple[Card, Path]:
     """With `unknown`, unless that alone would break the size: its few kilobytes count in a tiny network."""
+    files.include_unknown()
     attach_card(model, card)
     file = files.write_model(model, "result")
     if best.bytes <= (goal.size_mb or 0) * MEGABYTE < file.stat().st_size:

@@ -46,6 +46,18 @@ class Devices:
         return json.loads(np.asarray(self.agree(text), np.uint8).tobytes())
 
 
+@contextmanager
+def undistributed() -> Iterator[None]:
+    """Step out of JAX's distribution for a while."""
+    distribution = import_keras().distribution
+    outer = distribution.distribution()
+    distribution.set_distribution(None)
+    try:
+        yield
+    finally:
+        distribution.set_distribution(outer)
+
+
 def prefer_fast_kernels() -> None:
     """TensorFlow turns oneDNN on unasked only for some processors, and decides when it is first imported."""
     if "tensorflow" not in sys.modules:

@@ -27,7 +27,7 @@ from keras_resnet.training import budget, novelty, teachers
 from keras_resnet.training.calibration import Answers, calibrate, carried_over, rows_to_hold_back
 from keras_resnet.training.checkpoint import values_of
 from keras_resnet.training.checkpointer import TrainingState, Weights, history_row
-from keras_resnet.training.devices import Devices
+from keras_resnet.training.devices import Devices, undistributed
 from keras_resnet.training.distillation import regression, with_hint_loss
 from keras_resnet.training.fitting import fit, prepare
 from keras_resnet.training.plan import Plan
@@ -144,12 +144,17 @@ class Trainer:
 
     def _ask_about_held(self) -> None:
         """While the network has not trained on them, and at the picture size that it is used to."""
-        if self._held.size and self.plan.last_pass:
+        if not (self._held.size and self.plan.last_pass):
+            return
+        held, weights = self.data.train.take(self._held), values_of(self.model.weights)
+        if self.devices.processes == 1:
             size = self.plan.phases(self.plan.last_pass - 1)[0].size
-            features = pooled_features(
-                self.model, self.data.train.take(self._held), replace(self.plan.rule, size=size)
-            )
-            self._write_answers(features, values_of(self.model.get_layer(HEAD).weights))
+            features = pooled_features(self.model, held, replace(self.plan.rule, size=size))
+        else:  # a model that spans machines cannot answer one of them
+            with undistributed():
+                self.product.set_weights(weights)
+                features = pooled_features(self.product, held, self.plan.rule)
+        self._write_answers(features, weights[-2:])
 
     def _write_answers(self, features: np.ndarray, head: Head) -> None:
         if self.devices.writes:
