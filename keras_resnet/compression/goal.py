@@ -8,9 +8,8 @@ from keras_resnet.export.formats import FORMATS
 from keras_resnet.training.run import Run
 
 MEGABYTE = 10**6
-EXACTNESS = (
-    1.1  # memory is measured exactly, and gets back most of the margin that the search keeps for timing
-)
+# Memory is measured exactly, so it gets back most of the margin that the search keeps for timing.
+EXACTNESS = 1.1
 RUINOUS_LOSS = 3  # points
 
 

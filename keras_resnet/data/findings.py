@@ -13,13 +13,16 @@ FEW = 5  # training pictures of a class
 RELATED = 0.8  # groups for each picture
 
 
+def _too_few(names: list[str]) -> list[str]:
+    return [f"Under {FEW} training pictures: {some(names)}."] if names else []
+
+
 def warnings_about(found: PreparedData) -> list[str]:
     """The few findings that `train` prints. They cost no further pass over the pictures."""
     dataset, train = found.dataset, found.dataset.train
     counts = dataset.task.examples(train.labels, len(dataset.classes))
-    few = [name for name, count in zip(dataset.classes, counts, strict=True) if 0 < count < FEW]
-    lines = [f"Under {FEW} training pictures: {some(few)}."] if few else []
-    copies = near_copies.sets_of(np.unique(found.prints["train"].digests, return_inverse=True)[1])
+    lines = _too_few([name for name, count in zip(dataset.classes, counts, strict=True) if 0 < count < FEW])
+    copies = near_copies.sets_of(near_copies.copies_and_groups(found.prints["train"].digests, None))
     if torn := [rows for rows in copies if len(np.unique(train.labels[rows], axis=0)) > 1]:
         example = " = ".join(train.names[row] for row in torn[0][:2])
         lines.append(f"Pictures with more than one label: {len(torn)}, such as {example}.")
@@ -61,6 +64,6 @@ class Findings:
         }
         return [
             f"Pictures: {', '.join(f'{count} {split}' for split, count in self.images.items())}.",
-            *([f"Under {FEW} training pictures: {some(few)}."] if few else []),
+            *_too_few(few),
             *(f"{title.capitalize()}: {len(found)}" for title, found in counted.items()),
         ]

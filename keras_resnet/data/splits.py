@@ -63,6 +63,11 @@ class Split:
     def strata(self) -> np.ndarray:
         return self.task.strata(self.labels)
 
+    @property
+    def group_numbers(self) -> np.ndarray:
+        """Where no groups are known, each picture is its own."""
+        return np.arange(len(self)) if self.groups is None else self.groups
+
     def sample(self, count: int, seed: int, evenly: bool = False) -> "Split":
         """Up to `count` pictures in a random order. `evenly` cuts the large strata first."""
         order = np.random.default_rng(seed).permutation(len(self))

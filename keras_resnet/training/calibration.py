@@ -27,7 +27,7 @@ class Answers(NamedTuple):
 
 def rows_to_hold_back(train: Split, seen: np.ndarray, seed: int) -> np.ndarray:
     """Training pictures that wait for the last pass. None is like one that the model has `seen` before."""
-    groups = np.arange(len(train)) if train.groups is None else train.groups
+    groups = train.group_numbers
     rows = np.flatnonzero(~np.isin(groups, groups[seen]))
     if not rows.size:
         return rows

@@ -20,9 +20,8 @@ def _variables(model: keras.Model) -> dict[str, keras.Variable]:
 
 
 def values_of(variables: list[keras.Variable]) -> list[np.ndarray]:
-    if (
-        keras.backend.backend() != "jax"
-    ):  # torch keeps a transposed array's strides, which safetensors ignores
+    if keras.backend.backend() != "jax":
+        # Torch keeps a transposed array's strides, which safetensors ignores.
         return [np.array(variable.numpy(), order="C") for variable in variables]
     import jax
 

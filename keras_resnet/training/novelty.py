@@ -65,7 +65,7 @@ def fit_detector(reader: Reader, train: Split, evidence: tuple[Head, np.ndarray]
     count = (room / (features.shape[1] + 32) - LENGTH_COPIES) // 2
     count = int(min(np.clip(count, FEWEST_DIRECTIONS, MOST_DIRECTIONS), features.shape[1]))
 
-    usual, spread, deviations = _limits(features, pictures.groups, count)
+    usual, spread, deviations = _limits(features, pictures.group_numbers, count)
     limit = usual + spread * deviations * (np.hypot(1, DOUBT_WEIGHT) if evidence else 1)
     directions, length = _whitening(features, count)
     kernel = np.hstack([directions, -directions, np.tile(length[:, None], LENGTH_COPIES)])
@@ -136,9 +136,8 @@ def _whitening(features: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
     return (directions - np.outer(length, centre @ directions)) / sizes[:, None], length / sizes
 
 
-def _limits(features: np.ndarray, groups: np.ndarray | None, count: int) -> tuple[float, float, float]:
+def _limits(features: np.ndarray, groups: np.ndarray, count: int) -> tuple[float, float, float]:
     """The distance of a fresh picture, by cross-validation: its mean, spread, and limit in spreads."""
-    groups = np.arange(len(features)) if groups is None else groups
     distances, kinds = np.zeros(len(features)), len(np.unique(groups))
     for known, held in GroupKFold(min(FOLDS, kinds)).split(features, groups=groups) if kinds > 1 else ():
         directions, length = _whitening(features[known], count)

@@ -26,7 +26,7 @@ class Trials:
         self.pictures = train.sample(MOST_PICTURES, seed, evenly=True).sample(2 * MOST_PICTURES, seed)
         self.images = np.concatenate(list(load_batches(self.pictures.sources, rule)))
         self._targets = train.task.targets(self.pictures.labels, width)
-        self._groups = np.arange(len(self.images)) if self.pictures.groups is None else self.pictures.groups
+        self._groups = self.pictures.group_numbers
         self._describe = _describer(model)
         self.features = self.features_of(self.images)
 
