@@ -20,12 +20,11 @@ from keras_resnet.training.devices import Devices
 from keras_resnet.training.distillation import DistillationBatches
 from keras_resnet.training.fitting import fit
 from keras_resnet.training.kernels import use_fast_kernels
-from keras_resnet.training.plan import Plan
+from keras_resnet.training.plan import SMALLEST_TO_SHRINK, Plan
 from keras_resnet.training.recipes import RECIPES, Recipe
 from keras_resnet.training.run import Run
 
 BUDGET_SHARE = 0.25
-SMALLEST_TO_SHRINK = 128  # pixels
 EPOCH_STEPS = 100  # between checkpoints
 DISTILLING = RECIPES["finetune"].override(
     name="compress",
@@ -102,7 +101,7 @@ class Distiller:
 
     def distil(self, network: Network, steps: int, name: str, frozen: int) -> Network:
         """Train, from a checkpoint if there is one. The first `frozen` stages stay as they are."""
-        # Small pictures have no detail to spare for a quicker start, and a mean for each pixel fits one size.
+        # A mean for each pixel fits one size.
         one_size = min(network.rule.size) < SMALLEST_TO_SHRINK or np.ndim(network.scaling.mean) == 3
         recipe = self.recipe.override(early_share=0.0) if one_size else self.recipe
         plan = Plan(recipe, network.spec, None, network.rule, self.seed, steps, EPOCH_STEPS)

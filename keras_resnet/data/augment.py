@@ -40,7 +40,7 @@ def _padded(source: Source, rule: ResizeRule) -> np.ndarray:
 def _shifted(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndarray:
     top, left = int(draws[0] * (2 * PADDING + 1)), int(draws[1] * (2 * PADDING + 1))
     height, width = (side - 2 * PADDING for side in image.shape[:2])
-    return _whole(image[top : top + height, left : left + width], rule)
+    return resized(image[top : top + height, left : left + width], rule)
 
 
 def _enlarged(source: Source, rule: ResizeRule, times: float = 1.15) -> np.ndarray:
@@ -129,7 +129,7 @@ def _scale_jitter(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np
 
 
 AUGMENTATIONS = {
-    "none": Augmentation(load_image, lambda image, rule, draws: _whole(image, rule)),
+    "none": Augmentation(load_image, lambda image, rule, draws: resized(image, rule)),
     "whole": Augmentation(_enlarged, _nudged),
     "zoom": Augmentation(_enlarged, _zoomed),
     "pad_crop": Augmentation(_padded, _shifted),
@@ -139,7 +139,7 @@ AUGMENTATIONS = {
 }
 
 
-def _whole(image: np.ndarray, rule: ResizeRule) -> np.ndarray:
+def resized(image: np.ndarray, rule: ResizeRule) -> np.ndarray:
     if image.shape[:2] == rule.size:
         return image
     return cut(Image.fromarray(image), (0, 0, image.shape[1], image.shape[0]), rule)

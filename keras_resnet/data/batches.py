@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_resnet.data.augment import AUGMENTATIONS, DRAWS, relit, turned
+from keras_resnet.data.augment import AUGMENTATIONS, DRAWS, relit, resized, turned
 from keras_resnet.data.images import Source, load_image
 from keras_resnet.data.parallel import THREADS
 from keras_resnet.data.splits import Split
@@ -147,14 +147,14 @@ class ValidationBatches(_Batches):
     def steps(self) -> int:
         return -(-len(self.split) // self.batch_size)
 
-    def stream(self) -> Any:
+    def stream(self, size: tuple[int, int] | None = None) -> Any:
         """What to pass to `fit` as `validation_data`, with `validation_steps`."""
-        return self._stream(self.batch, range(self.steps))
+        return self._stream(lambda step: self.batch(step, size), range(self.steps))
 
-    def batch(self, step: int) -> Batch:
+    def batch(self, step: int, size: tuple[int, int] | None = None) -> Batch:
         places = (step % self.steps * self.batch_size + np.arange(self.batch_size))[self._share]
-        rows = places % len(self.split)
-        images = np.stack([self._picture(row) for row in rows.tolist()])
+        rows, rule = places % len(self.split), replace(self.rule, size=size or self.rule.size)
+        images = np.stack([resized(self._picture(row), rule) for row in rows.tolist()])
         return images, self._targets(rows), (places < len(self.split)).astype(np.float32)
 
 

@@ -30,9 +30,12 @@ def values_of(variables: list[keras.Variable]) -> list[np.ndarray]:
     return [np.array(value) for value in values]  # on a CPU they are views of buffers that training reuses
 
 
-def snapshot(model: keras.Model) -> dict[str, np.ndarray]:
+def snapshot(model: keras.Model) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+    """A checkpoint's tensors, and those among them that are the model's weights."""
     variables = _variables(model)
-    return dict(zip(variables, values_of(list(variables.values())), strict=True))
+    tensors = dict(zip(variables, values_of(list(variables.values())), strict=True))
+    names = {id(variable): name for name, variable in variables.items()}
+    return tensors, [tensors[names[id(weight)]] for weight in model.weights]
 
 
 def save_checkpoint(path: Path, tensors: dict[str, np.ndarray], state: dict[str, Any]) -> None:

@@ -80,7 +80,7 @@ class Checkpointer(keras.callbacks.Callback):
         self.record(epoch + 1, row)
 
     def record(self, epoch: int, scores: dict[str, float]) -> None:
-        weights = values_of(self.model.weights)
+        tensors, weights = snapshot(self.model)
         self._check(all(np.isfinite(values).all() for values in weights))
         state, now = self.state, time.monotonic()
         seconds = now - self._since + (state.history[-1]["seconds"] if state.history else 0)
@@ -102,7 +102,7 @@ class Checkpointer(keras.callbacks.Callback):
             schedules = [schedule.get_state() for schedule in self.schedules]
             self.flush()
             stored = {"standing": asdict(state), "schedules": schedules}
-            self._writing = self._writer.submit(self._write, stored, snapshot(self.model), weights, line)
+            self._writing = self._writer.submit(self._write, stored, tensors, weights, line)
 
     def flush(self) -> None:
         """Wait until the last epoch is on disk, and raise what writing it raised."""

@@ -54,10 +54,17 @@ def fit(
         ProgressBar(plan),
     )
     checkpointer.set_model(model)
+
+    def watched(size: tuple[int, int]) -> Any:
+        """Curves are at the size that the network is used to, but a choice is of the file's own."""
+        return validation and validation.stream(None if choosing else size)
+
     if run.checkpoint.exists():
         checkpointer.resume()
     elif start_scores is not None and validation:
-        logs = model.evaluate(validation.stream(), steps=validation.steps, verbose=0, return_dict=True)
+        logs = model.evaluate(
+            watched(plan.first_rule.size), steps=validation.steps, verbose=0, return_dict=True
+        )
         checkpointer.record(0, start_scores | history_row(logs, "val_"))
     with progress.bar, ExitStack() as at_the_end:
         at_the_end.callback(checkpointer.flush)
@@ -76,7 +83,7 @@ def fit(
                 callbacks=[*schedules, progress, checkpointer, *loggers],
                 shuffle=False,
                 verbose=0,
-                validation_data=validation and validation.stream(),
+                validation_data=watched(phase.size),
                 validation_steps=validation and validation.steps,
             )
     return checkpointer.state

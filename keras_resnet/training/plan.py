@@ -17,6 +17,7 @@ from keras_resnet.training.request import Request
 
 NEARLY_SQUARE, LONGEST = 1.4, 12  # ratios of the sides
 FEWEST_TO_CALIBRATE = 20
+SMALLEST_TO_SHRINK = 128  # what a network learns from still smaller pictures hardly carries over
 SMALL_PICTURES = 64  # up to this side, a network trained from scratch keeps the resolution in its stem
 
 
@@ -123,6 +124,8 @@ def make_plan(request: Request, data: PreparedData, seed: int, devices: int, con
     if recipe.augment == "auto" and not recipe.whole_picture:  # otherwise the data decides
         recipe = replace(recipe, augment="pad_crop" if small else "resized_crop")
     recipe = replace(recipe, image_size=side, aspect=round(aspect, 3))
+    if side < SMALLEST_TO_SHRINK and "early_share" not in request.given:
+        recipe = replace(recipe, early_share=0.0)
     if recipe.early_share and recipe.early_scale < 1 and recipe.pixel_mean:
         raise InputError("pixel_mean needs one picture size throughout; set early_share=0")
 

@@ -147,6 +147,6 @@ class UnhintedBatches(ValidationBatches):
 
     hints: int = field(kw_only=True)
 
-    def batch(self, step: int) -> Batch:
-        images, *rest = super().batch(step)
+    def batch(self, step: int, size: tuple[int, int] | None = None) -> Batch:
+        images, *rest = super().batch(step, size)
         return (images, np.zeros((len(images), 1, 1, self.hints), np.float32)), *rest

@@ -100,7 +100,7 @@ def _optimizer(model: keras.Model, recipe: Recipe, rate: Any) -> keras.Optimizer
         return recipe.decay_norms_and_biases or len(weight.shape) > 1
 
     if recipe.optimizer != "sgd":
-        optimizer = _decoupled(model, recipe, rate)
+        optimizer = _decoupled(recipe, rate)
         optimizer.exclude_from_weight_decay([w for w in model.trainable_weights if not decays(w)])
         return optimizer
     # The paper's decay is part of the gradient, and so of the momentum; SGD's own `weight_decay` is not.
@@ -110,9 +110,8 @@ def _optimizer(model: keras.Model, recipe: Recipe, rate: Any) -> keras.Optimizer
     return keras.optimizers.SGD(rate, momentum=float(recipe.momentum), nesterov=recipe.nesterov)
 
 
-def _decoupled(model: keras.Model, recipe: Recipe, rate: Any) -> keras.Optimizer:
+def _decoupled(recipe: Recipe, rate: Any) -> keras.Optimizer:
     decay, momentum = recipe.weight_decay, recipe.momentum
     if recipe.optimizer == "adamw":
         return keras.optimizers.AdamW(rate, weight_decay=decay, beta_1=momentum)
-    halved = any(layer.compute_dtype == "bfloat16" for layer in model.layers)
-    return KernelMuon(rate, decay, momentum, "bfloat16" if halved else "float32")
+    return KernelMuon(rate, decay, momentum)

@@ -4,6 +4,7 @@ Keras's own takes only matrices, and its inner workings differ from one version 
 """
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import keras
@@ -11,6 +12,7 @@ from keras import ops
 
 FILTERS = 128  # evened out together; the cost of doing so grows with their square
 QUINTIC, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+RIDGE = 1e-5  # of the trace; with it, the steps stay bounded in a GPU's TF32
 ADAMS_RMS = 0.2  # with steps of this size, Adam's rates and decays serve Muon too
 BETA_2, EPSILON = 0.999, 1e-7
 
@@ -18,9 +20,9 @@ BETA_2, EPSILON = 0.999, 1e-7
 class KernelMuon(keras.optimizers.Optimizer):
     """Evens out the singular values of each kernel's step, as a matrix with a column for each filter."""
 
-    def __init__(self, learning_rate: Any, weight_decay: float, momentum: float, matrix_dtype: str) -> None:
+    def __init__(self, learning_rate: Any, weight_decay: float, momentum: float) -> None:
         super().__init__(learning_rate=learning_rate, weight_decay=weight_decay, name="muon")
-        self.momentum, self.matrix_dtype = momentum, matrix_dtype
+        self.momentum = momentum
 
     # Keras names a saved optimizer by `__class__`, and a model must open where this package is absent.
     @property  # type: ignore[misc]
@@ -47,11 +49,11 @@ class KernelMuon(keras.optimizers.Optimizer):
         momentum, *velocity = self._states[self._get_variable_index(variable)]
         gradient, rate = ops.cast(gradient, variable.dtype), ops.cast(learning_rate, variable.dtype)
         if velocity:
-            step = self._adam(gradient, momentum, *velocity)
+            self.assign_sub(variable, rate * self._adam(gradient, momentum, *velocity))
         else:
-            self.assign_add(momentum, gradient + momentum * (self.momentum - 1))
-            step = self._muon(gradient + momentum * self.momentum)
-        self.assign_sub(variable, rate * step)
+            self.assign(momentum, gradient + momentum * self.momentum)
+            with _in_full_precision():
+                self.assign_sub(variable, _evened_out(gradient + momentum * self.momentum, rate))
 
     def _adam(self, gradient: Any, mean: Any, square: Any) -> Any:
         self.assign_add(mean, ops.subtract(gradient, mean) * (1 - self.momentum))
@@ -60,20 +62,35 @@ class KernelMuon(keras.optimizers.Optimizer):
         unbiasing = ops.sqrt(1 - ops.power(BETA_2, count)) / (1 - ops.power(float(self.momentum), count))
         return ops.multiply(mean, unbiasing) / (ops.sqrt(square) + EPSILON)
 
-    def _muon(self, kernel: Any) -> Any:
-        matrix = ops.cast(ops.reshape(kernel, (-1, kernel.shape[-1])), self.matrix_dtype)
-        rows, filters = matrix.shape
-        parts = [_evened_out(matrix[:, at : at + FILTERS]) for at in range(0, filters, FILTERS)]
-        step = ops.reshape(ops.cast(ops.concatenate(parts, axis=1), kernel.dtype), kernel.shape)
-        return step * (ADAMS_RMS * math.sqrt(max(rows, min(filters, FILTERS))))
+
+def _evened_out(kernel: Any, rate: Any) -> Any:
+    matrix = ops.reshape(kernel, (-1, kernel.shape[-1]))
+    rows, filters = matrix.shape
+    size = rate * (ADAMS_RMS * math.sqrt(max(rows, min(filters, FILTERS))))
+    parts = [matrix[:, at : at + FILTERS] for at in range(0, filters, FILTERS)]
+    steps = [part @ (size * inverse_root(ops.transpose(part) @ part)) for part in parts]
+    return ops.reshape(ops.concatenate(steps, axis=1), kernel.shape)
 
 
-def _evened_out(matrix: Any) -> Any:
-    """Newton-Schulz steps, which take every singular value to about 1."""
-    tall, (a, b, c) = matrix.shape[0] > matrix.shape[1], QUINTIC
-    x = ops.transpose(matrix) if tall else matrix
-    x = x / (ops.cast(ops.sqrt(ops.sum(ops.square(ops.cast(x, "float32")))), x.dtype) + EPSILON)
+def inverse_root(gram: Any) -> Any:
+    """The factor by which Newton-Schulz steps would take a matrix's singular values to about 1.
+
+    Working on its small Gram matrix, they need two passes over the matrix itself in place of ten.
+    """
+    (a, b, c), identity = QUINTIC, ops.eye(gram.shape[0], dtype=gram.dtype)
+    trace = ops.sum(gram * identity) + EPSILON**2
+    gram, factor = gram / trace + RIDGE * identity, None
     for _ in range(ITERATIONS):
-        gram = x @ ops.transpose(x)
-        x = a * x + (b * gram + c * gram @ gram) @ x
-    return ops.transpose(x) if tall else x
+        step = a * identity + gram @ (b * identity + c * gram)
+        factor = step if factor is None else factor @ step
+        gram = step @ gram @ step
+    return factor * ops.rsqrt(trace)
+
+
+def _in_full_precision() -> AbstractContextManager[Any]:
+    """A TPU would multiply in bfloat16, where the steps diverge."""
+    if keras.backend.backend() != "jax":
+        return nullcontext()
+    import jax
+
+    return jax.default_matmul_precision("float32")
