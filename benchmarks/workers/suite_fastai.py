@@ -1,4 +1,4 @@
-"""fastai's `fine_tune` on torchvision's ResNet-18, at its default rate, for as many epochs as fit."""
+"""fastai's `fine_tune` on torchvision's ResNet-18, for as many epochs as fit."""
 
 import time
 
@@ -7,7 +7,8 @@ from fastai.vision.all import DataLoaders, TensorImage, TfmdDL, aug_transforms, 
 from suite_task import SuiteTask, normalised
 from torch_networks import autocast
 
-BATCH, PACED = 32, 3
+BATCH, WARMING, PACED = 32, 3, 4
+RATE = 1e-2  # at the default, 2e-3, so short a run does not beat a constant answer on three of the tasks
 
 task = SuiteTask()
 changes = aug_transforms(do_flip=task.mirrors)
@@ -36,6 +37,7 @@ def learner():
         "resnet18.tv_in1k",
         normalize=False,
         n_out=task.width,
+        y_range=task.target_range,
         loss_func=lambda outputs, targets: task.loss(outputs.float(), targets),
     )
     made.model.to(memory_format=torch.channels_last)
@@ -45,13 +47,13 @@ def learner():
 with autocast():
     paced, times = learner(), []
     paced.unfreeze()
-    for _, (images, targets) in zip(range(PACED + 1), paced.dls.train, strict=False):
+    for _, (images, targets) in zip(range(WARMING + PACED), paced.dls.train, strict=False):
         paced.loss_func(paced.model(images), targets).backward()
         paced.opt.step()
         times.append(time.monotonic())
-    epoch = (times[-1] - times[0]) / PACED * len(paced.dls.train)
+    epoch = (times[-1] - times[WARMING - 1]) / PACED * len(paced.dls.train)
     learn = learner()
     with learn.no_bar():
-        learn.fine_tune(max(round(task.seconds_left / epoch) - 1, 1))
+        learn.fine_tune(max(round(task.seconds_left / epoch - 0.5), 1), RATE)
     learn.model.eval()
     task.report(lambda images: learn.model(normalised(images)))

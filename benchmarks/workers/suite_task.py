@@ -45,6 +45,8 @@ class SuiteTask:
             for one in (train, self._test)
         )
         self.targets, self.loss = torch.from_numpy(self._task.targets(train.labels, self.width)), LOSSES[task]
+        ends = float(self.targets.min()) - 0.3, float(self.targets.max()) + 0.3
+        self.target_range = ends if task == "regression" else None
         self.mirrors = Path(data).name != "digits"  # as anyone who knows these tasks would choose
 
     @property
