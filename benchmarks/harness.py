@@ -61,13 +61,17 @@ class Contestant:
 
     def launch(self) -> None:
         self.errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
+
+        def filled(part: Any) -> str:
+            return str(part).replace("{round}", str(len(self.rounds)))
+
         self.process = subprocess.Popen(
-            [str(part).replace("{round}", str(len(self.rounds))) for part in self.command],
+            list(map(filled, self.command)),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            env=os.environ | COMMON | dict(self.env),
+            env=os.environ | COMMON | {name: filled(value) for name, value in self.env.items()},
         )
 
     def wait(self) -> float:

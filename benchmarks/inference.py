@@ -1,6 +1,10 @@
 """The races of a trained model: folders, exported files, cold starts, building and exporting."""
 
+import tempfile
+from itertools import product
+
 from harness import Command, Contestant, Server, ours, race, worker
+from training import phone_photos
 
 
 def exported(options, model, size=224):
@@ -12,11 +16,11 @@ def exported(options, model, size=224):
     return folder
 
 
-def _stock_script(options, pictures, precision="float32"):
+def _stock_script(options, pictures):
     weights = options.work / "applications.weights.h5"
     if not weights.exists():
         Contestant("Saving weights", worker("build", "save", options.work)).run()
-    return worker("predict_keras", weights, pictures, precision)
+    return worker("predict_keras", weights, pictures)
 
 
 def _a_picture(options):
@@ -27,25 +31,41 @@ def _fill_the_cache(options, model):
     Contestant("The first use", ours("predict", model, _a_picture(options))).run()
 
 
+def _our_files(options, model):
+    """Without the peers' quantisers, which take minutes."""
+    folder = options.work / f"{model}-onnx"
+    if not (folder / "report.json").exists():
+        command = ours("export", model, "--out", folder, "--format", "onnx", "--int8", options.imagenet)
+        Contestant("Exporting", command).run()
+    return folder
+
+
 def folder(options):
-    photos = options.photos / "train"
-    for model in options.models or ["resnet50"]:
+    for model, photos in product(
+        options.models or ["resnet50"], (phone_photos(options), options.photos / "val")
+    ):
         _fill_the_cache(options, model)
-        contestants = [
-            Command("keras_resnet", ours("predict", model, photos)),
-            Command("keras_resnet, OpenVINO", ours("predict", model, photos, "--runtime", "openvino")),
-            Command("timm, default", worker("predict_timm", model, photos, "default")),
-            Command("timm, channels_last, bfloat16", worker("predict_timm", model, photos, "tuned")),
-        ]
-        if model == "resnet50":
-            contestants += [
-                Command("keras.applications", _stock_script(options, photos)),
-                Command("keras.applications, bfloat16", _stock_script(options, photos, "mixed_bfloat16")),
+        with tempfile.TemporaryDirectory() as empty:
+            contestants = [
+                Command("keras_resnet", ours("predict", model, photos)),
+                Command(
+                    "keras_resnet, first use",
+                    ours("predict", model, photos),
+                    {"KERAS_RESNET_CACHE": f"{empty}/{{round}}"},
+                ),
+                Command("keras_resnet, OpenVINO", ours("predict", model, photos, "--runtime", "openvino")),
+                Command(
+                    "An ONNX Runtime script",
+                    worker("predict_onnx", _our_files(options, model) / "model.onnx", photos),
+                ),
+                Command("timm, tuned", worker("predict_timm", model, photos)),
             ]
-        count = len(list(photos.rglob("*.*")))
-        yield race(
-            f"Labelling {count:,} photos with {model}, whole command", contestants, options.rounds or 2
-        )
+            if model == "resnet50":
+                contestants.append(Command("keras.applications", _stock_script(options, photos)))
+            title = (
+                f"Labelling {len(list(photos.rglob('*.*'))):,} of {photos.name} with {model}, whole command"
+            )
+            yield race(title, contestants, options.rounds or 3)
 
 
 def _race_files(options, model, kind, batch, files):
@@ -88,16 +108,28 @@ def tflite(options):
 
 
 def start(options):
-    picture, files = _a_picture(options), exported(options, "resnet50")
-    _fill_the_cache(options, "resnet50")
-    contestants = [
-        Command("keras_resnet, model.int8.onnx", ours("predict", files / "model.int8.onnx", picture)),
-        Command("keras_resnet, model.onnx", ours("predict", files / "model.onnx", picture)),
-        Command("keras_resnet, model.int8.tflite", ours("predict", files / "model.int8.tflite", picture)),
-        Command("keras_resnet, by name, second use", ours("predict", "resnet50", picture)),
-        Command("keras.applications", _stock_script(options, picture)),
-    ]
-    yield race("From the command to resnet50's first label", contestants, options.rounds or 3)
+    picture, files, run = (
+        _a_picture(options),
+        _our_files(options, "resnet50"),
+        options.work / "resnet50-probe",
+    )
+    if not (run / "report.html").exists():
+        probe = ours(
+            "train", options.photos / "val", "--model", "resnet50", "--recipe", "probe", "--out", run
+        )
+        Contestant("Making a run", probe).run()
+    for model in ("resnet50", run):
+        _fill_the_cache(options, model)
+    others = {"model.onnx": {"by name": "resnet50", "from a run folder": run}, "model.int8.onnx": {}}
+    for file, models in others.items():
+        contestants = [
+            Command("keras_resnet", ours("predict", files / file, picture)),
+            *(Command(f"keras_resnet, {how}", ours("predict", one, picture)) for how, one in models.items()),
+            Command("An ONNX Runtime script", worker("predict_onnx", files / file, picture)),
+        ]
+        yield race(
+            f"From the command to the first label, resnet50's {file}", contestants, options.rounds or 9
+        )
 
 
 def build(options):

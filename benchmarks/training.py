@@ -76,19 +76,28 @@ def gpu(options):
         yield race(f"A training step of {model} on a GPU, batch 256", contestants, options.rounds or 3)
 
 
-def pipeline(options):
+def phone_photos(options):
     large = options.work / f"{options.photos.name}-12mp"
     if not large.exists():
         Contestant("Making large photos", worker("enlarge", options.photos / "train", large)).run()
-    for kind, folder in ((options.photos.name, options.photos / "train"), ("12-megapixel photos", large)):
+    return large
+
+
+def pipeline(options):
+    folders = {options.photos.name: options.photos / "train", "12-megapixel photos": phone_photos(options)}
+    for kind, folder in folders.items():
 
         def server(name, who, folder=folder):
-            return Server(name, worker("pipeline", who, folder, options.size))
+            return Server(
+                name, worker("pipeline_torch" if "PyTorch" in name else "pipeline", who, folder, options.size)
+            )
 
         title, rounds = f"A picture from the pipeline, {kind}, {options.size} px", options.rounds or 3
         first = [("keras_resnet", "ours"), ("Keras, default", "stock"), ("Keras, parallel", "stock_parallel")]
+        first += [("PyTorch, with workers", "plain")]
         yield race(f"{title}, first epoch", [server(*one) for one in first], rounds)
         later = [("keras_resnet", "ours_cached"), ("Keras, parallel and cached", "stock_cached")]
+        later += [("PyTorch, with workers, cached", "cached")]
         yield race(f"{title}, later epochs", [server(*one) for one in later], rounds)
         waits = [("keras_resnet, first epoch", "training"), ("keras_resnet, later epochs", "training_cached")]
         yield race(f"A picture through fine-tuning resnet18, {kind}", [server(*one) for one in waits], 1)

@@ -1,17 +1,24 @@
-"""Label a folder with timm: MODEL FOLDER default|tuned."""
+"""Label a folder with timm, in bfloat16 and with JPEGs decoded at a reduced scale: MODEL FOLDER."""
 
 import sys
 
 import timm
 import torch
+from PIL import Image
 from torch_networks import autocast
 from torchvision.datasets import ImageFolder
 
-name, folder, settings = sys.argv[1:]
-tuned = settings == "tuned"
-layout = torch.channels_last if tuned else torch.contiguous_format
-model = timm.create_model(name, pretrained=True).eval().to(memory_format=layout)
-pictures = ImageFolder(folder, timm.data.create_transform(**timm.data.resolve_model_data_config(model)))
-with torch.inference_mode(), autocast(tuned):
-    for images, _ in torch.utils.data.DataLoader(pictures, 8 if tuned else 32, num_workers=int(tuned)):
-        print(model(images.contiguous(memory_format=layout)).softmax(1).topk(5).indices.tolist())
+
+def decode(file):
+    with Image.open(file) as picture:
+        picture.draft("RGB", (256, 256))
+        return picture.convert("RGB")
+
+
+name, folder = sys.argv[1:]
+model = timm.create_model(name, pretrained=True).eval().to(memory_format=torch.channels_last)
+transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+loader = torch.utils.data.DataLoader(ImageFolder(folder, transform, loader=decode), 8, num_workers=1)
+with torch.inference_mode(), autocast():
+    for images, _ in loader:
+        print(model(images.contiguous(memory_format=torch.channels_last)).softmax(1).topk(5).indices.tolist())

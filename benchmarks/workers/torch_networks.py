@@ -32,8 +32,6 @@ def network(name, classes):
     return nn.Sequential(*_conv(3, 16), nn.ReLU(True), *map(Block, widths, widths[1:]), *head)
 
 
-def autocast(enabled=True):
+def autocast():
     """bfloat16, on the processors where it is faster. Its cache would outlive a step's weights."""
-    return torch.autocast(
-        "cpu", torch.bfloat16, enabled and torch.cpu._is_avx512_bf16_supported(), cache_enabled=False
-    )
+    return torch.autocast("cpu", torch.bfloat16, torch.cpu._is_avx512_bf16_supported(), cache_enabled=False)
