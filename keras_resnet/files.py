@@ -49,6 +49,16 @@ def write_json(path: StrPath, value: Any) -> None:
     write_text(path, to_json(value, indent=2) + "\n")
 
 
+def stamp_of(path: StrPath) -> str:
+    """Changes whenever the file does, and costs no reading of it."""
+    whole = os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
+    try:
+        status = os.stat(whole)  # noqa: PTH116
+    except OSError:
+        return ascii(whole)
+    return f"{whole!a} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def cache_folder() -> Path:
     """Where results that can be made again are kept between runs."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "keras_resnet")

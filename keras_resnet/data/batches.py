@@ -4,8 +4,9 @@ A training batch depends only on the seed and its step, so a run can go on from 
 processes can each make their own share of it.
 """
 
+import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from keras_resnet.data.augment import AUGMENTATIONS, DRAWS, relit, resized, turned
-from keras_resnet.data.images import Source, load_image
+from keras_resnet.data.images import Source, in_stacks, load_image
 from keras_resnet.data.parallel import THREADS
 from keras_resnet.data.splits import Split
 from keras_resnet.resize_rule import ResizeRule
@@ -28,20 +29,33 @@ class PictureCache:
     def __init__(self, megabytes: float = 512) -> None:
         self._room = megabytes * 2**20
         self._lock = threading.Lock()
+        self._files: dict[Any, dict[Any, np.ndarray]] = {}
 
-    def over(self, split: Split, load: Callable[[Source], np.ndarray]) -> Callable[[int], np.ndarray]:
-        kept: dict[int, np.ndarray] = {}
+    def over(
+        self, split: Split, load: Callable[[Source, ResizeRule], np.ndarray], rule: ResizeRule
+    ) -> Callable[[int], np.ndarray]:
+        """Splits that share files share their pictures."""
+        files = all(isinstance(source, str | os.PathLike) for source in split.sources)
+        kept = self._files.setdefault((load, rule), {}) if files else {}
 
         def picture(index: int) -> np.ndarray:
-            if (image := kept.get(index)) is None:
-                image = load(split.sources[index])
+            key = split.sources[index] if files else index
+            if (image := kept.get(key)) is None:
+                image = load(split.sources[index], rule)
                 with self._lock:
                     if image.nbytes <= self._room:
                         self._room -= image.nbytes
-                        kept[index] = image
+                        kept[key] = image
             return image
 
         return picture
+
+    def whole(
+        self, split: Split, rule: ResizeRule, size: tuple[int, int], count: int
+    ) -> Iterator[np.ndarray]:
+        """Batches at `size`, from the pictures that `whole` and `zoom` vary, so that each is decoded once."""
+        picture, smaller = self.over(split, AUGMENTATIONS["whole"].prepare, rule), replace(rule, size=size)
+        return in_stacks(lambda index: resized(picture(index), smaller), range(len(split)), count)
 
 
 @dataclass(eq=False)
@@ -85,7 +99,7 @@ class TrainingBatches(_Batches):
 
     def __post_init__(self) -> None:
         prepare, self._vary = AUGMENTATIONS[self.augment]
-        self._picture = self.cache.over(self.split, lambda source: prepare(source, self.rule))
+        self._picture = self.cache.over(self.split, prepare, self.rule)
         self._order = lru_cache(maxsize=2)(self._draw_order)
 
     @property
@@ -141,7 +155,7 @@ class ValidationBatches(_Batches):
     """`(pictures, targets, weights)` under the resize rule. Weights of zero fill up the last batch."""
 
     def __post_init__(self) -> None:
-        self._picture = self.cache.over(self.split, lambda source: load_image(source, self.rule))
+        self._picture = self.cache.over(self.split, load_image, self.rule)
 
     @property
     def steps(self) -> int:

@@ -70,13 +70,13 @@ def read_folder(folder: StrPath, known: Collection[str] = ()) -> Dataset:
         say(f"Taking the folder {name!r} as the class {usual[name]!r}.")
     classes = tuple(sorted(set(usual.values())))
     index = {name: position for position, name in enumerate(classes)}
-    splits = {}
+    splits, inside = {}, _prefix_length(root)
     for split_name, split in found.items():
         paths = [path for pictures in split.values() for path in pictures]
         labels = np.repeat(
             [index[usual[name]] for name in split], [len(pictures) for pictures in split.values()]
         )
-        names = [Path(path).relative_to(root).as_posix() for path in paths]
+        names = [path[inside:].replace(os.sep, "/") for path in paths]
         splits[split_name] = Split(paths, labels, names)
     return Dataset(classes, splits)
 
@@ -118,10 +118,20 @@ def _splits_in(root: Path, known: set[str]) -> dict[str, ClassFolders]:
 def _inner_folders(root: Path, pictures: list[str]) -> ClassFolders:
     """A subfolder's pictures by the folder that they lie in there; "" for the subfolder itself."""
     inner: ClassFolders = {}
+    inside = _prefix_length(root)
     for picture in pictures:
-        _, first, *rest = picture[len(os.path.join(root, "")) :].split(os.sep, 2)  # noqa: PTH118
+        _, first, *rest = picture[inside:].split(os.sep, 2)
         inner.setdefault(first if rest else "", []).append(picture)
     return inner
+
+
+def _prefix_length(root: Path) -> int:
+    """Pictures' paths are cut as text, as a million `Path`s take most of a minute to make."""
+    return len(os.path.join(root, ""))  # noqa: PTH118
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()  # noqa: PTH122
 
 
 def _existing(folder: StrPath) -> Path:
@@ -151,7 +161,7 @@ def _is_picture(entry: os.DirEntry[str]) -> bool:
     # A dead link stays, to be reported as unreadable.
     if not (entry.is_symlink() or entry.is_file()) or _is_folder(entry):
         return False
-    suffix = Path(entry.name).suffix.lower()
+    suffix = _suffix(entry.name)
     return suffix in SUFFIXES or (not suffix[1:].isalpha() and looks_like_picture(entry))
 
 
@@ -176,7 +186,7 @@ def _class_folders(folder: Path) -> ClassFolders:
             found.setdefault(unicodedata.normalize("NFC", entry.name), []).extend(pictures)
         else:
             empty.append(entry.name)
-        suffixes = Counter(Path(name).suffix.lower() for name in os.listdir(entry) if name[0] != ".")  # noqa: PTH208
+        suffixes = Counter(_suffix(name) for name in os.listdir(entry) if name[0] != ".")  # noqa: PTH208
         for suffix in sorted(suffixes.keys() & UNREADABLE_SUFFIXES):
             say(
                 f"Passing over {suffixes[suffix]} {suffix} files in {entry.path}; convert them to PNG, "

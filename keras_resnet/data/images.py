@@ -28,7 +28,13 @@ def ten_crops(source: Source, rule: ResizeRule) -> np.ndarray:
 
 
 def load_batches(sources: Iterable[Source], rule: ResizeRule, batch_size: int = 32) -> Iterator[np.ndarray]:
-    images = ordered_map(lambda source: load_image(source, rule), sources, ahead=2 * batch_size)
+    return in_stacks(lambda source: load_image(source, rule), sources, batch_size)
+
+
+def in_stacks(
+    load: Callable[[Any], np.ndarray], items: Iterable[Any], batch_size: int
+) -> Iterator[np.ndarray]:
+    images = ordered_map(load, items, ahead=2 * batch_size)
     while batch := list(islice(images, batch_size)):
         yield np.stack(batch)
 

@@ -110,7 +110,7 @@ def prepare_data(
 
 
 def find_unlabelled(folder: StrPath, data: PreparedData, card: Card, seed: int) -> tuple[Split, Fingerprints]:
-    """A folder's readable pictures, without those in the card's lineage or near-copies of held-out ones."""
+    """A folder's readable pictures, without copies of the data's own or near-copies of held-out ones."""
     if not (files := find_pictures(folder)):
         raise InputError(f"{folder} holds no pictures; give a folder with some, or leave it out")
     chosen = replace(Split.unlabelled(files), names=list(map(str, files))).sample(MOST_UNLABELLED, seed)
@@ -121,7 +121,8 @@ def find_unlabelled(folder: StrPath, data: PreparedData, card: Card, seed: int) 
         raise InputError(f"none of the pictures in {folder} can be read; check the files named above")
     chosen, prints = chosen.take(found.rows), found.prints
     pairs, _ = near_copies.links(np.concatenate([found.outlines, data.held_outlines]))
-    known = np.flatnonzero(fingerprints.sides(card, prints) != "")
+    held = np.isin(fingerprints.sides(card, prints), ["val", "test"])
+    known = np.flatnonzero(held | np.isin(prints.digests, data.prints["train"].digests))
     leaking = pairs.min(axis=1)[pairs.max(axis=1) >= count]
     new = np.setdiff1d(np.unique(prints.digests, return_index=True)[1], [*known, *leaking])
     if not new.size:

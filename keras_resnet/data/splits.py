@@ -1,7 +1,7 @@
 """Labelled pictures with random access, wherever they are stored."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
@@ -26,6 +26,9 @@ class _Selection(Sequence[Any]):
         if isinstance(index, slice):
             return _Selection(self.items, self.indices[index])
         return self.items[int(self.indices[index])]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.items.__getitem__, self.indices.tolist())
 
 
 class _Chain(Sequence[Any]):

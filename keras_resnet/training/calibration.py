@@ -7,13 +7,12 @@ import keras
 import numpy as np
 
 from keras_resnet.card import Card
-from keras_resnet.data.splits import Dataset, Split, stratified
+from keras_resnet.data.splits import Dataset, Split
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import say
 from keras_resnet.training.kernels import use_fast_kernels
 from keras_resnet.training.novelty import Reader, fit_detector, widened
 
-HELD_SHARE, MOST_HELD = 0.1, 500
 MOST_VAL, FEW = 2000, 50
 
 
@@ -23,20 +22,6 @@ class Answers(NamedTuple):
     labels: np.ndarray
     logits: np.ndarray
     still_to_train: float = 0.0  # the share of the run that came after
-
-
-def rows_to_hold_back(train: Split, seen: np.ndarray, seed: int) -> np.ndarray:
-    """Training pictures that wait for the last pass. None is like one that the model has `seen` before."""
-    groups = train.group_numbers
-    rows = np.flatnonzero(~np.isin(groups, groups[seen]))
-    if not rows.size:
-        return rows
-    strata = train.strata
-    share = min(HELD_SHARE * len(train), MOST_HELD) / len(rows)
-    held = rows[stratified(strata[rows], groups[rows], min(share, 0.5), seed)]
-    # A group may hold all of a rare class, and the early epochs need some of each.
-    emptied = np.setdiff1d(strata, np.delete(strata, held))
-    return held[~np.isin(groups[held], groups[np.isin(strata, emptied)])]
 
 
 def calibrate(
@@ -69,4 +54,4 @@ def carried_over(model: keras.Model, card: Card, train: Split) -> Card:
     """For a model that has learned too little to be measured anew."""
     if not card.detector:
         return card
-    return replace(card, detector=widened(card.detector, Reader(model, card.resize), train))
+    return replace(card, detector=widened(model, card, train))

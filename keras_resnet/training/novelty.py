@@ -6,6 +6,7 @@ before. And it takes absolute values for squares, and multiplies the limit by th
 the features, which leaves only dense layers and ReLUs.
 """
 
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -13,11 +14,12 @@ import keras
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
+from keras_resnet.card import Card
 from keras_resnet.data.splits import Split
-from keras_resnet.detector import Detector
+from keras_resnet.detector import UNKNOWN, Detector
 from keras_resnet.models.backbone import feature_levels
 from keras_resnet.models.layers import HEAD
-from keras_resnet.models.unknown import checksum_of, stage_means
+from keras_resnet.models.unknown import checksum_of, stage_means, with_unknown
 from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks.base import Head
 from keras_resnet.training.probe import features_of
@@ -104,20 +106,16 @@ def _noise_unit(features: np.ndarray, noise: np.ndarray) -> dict[str, np.ndarray
     return {"noise": gain * (directions @ toward - limit * length)[:, None]}
 
 
-def widened(detector: Detector, reader: Reader, train: Split) -> Detector:
+def widened(model: keras.Model, card: Card, train: Split) -> Detector:
     """For a model that has learned a little more: it still knows the old pictures, and these too."""
-    stages, last = reader.read(train.sample(PICTURES, 0, evenly=True))
-    arrays = detector.arrays
-    hidden = stages @ np.vstack([arrays[f"stage{n}"] for n in range(len(detector.layers))])
-    logits = hidden.clip(0) @ arrays["distance"] + arrays["distance_bias"]
-    if "evidence" in arrays:
-        evidence = (last @ arrays["evidence"] + arrays["evidence_bias"]).clip(0)
-        logits += evidence @ arrays["doubt"] + arrays["doubt_bias"]
-    if "noise" in arrays:
-        logits += (stages[:, : reader.ends[0]] @ arrays["noise"]).clip(0)
+    assert card.detector
+    layers, arrays, checksum = card.detector.layers, card.detector.arrays, checksum_of(model)
+    both = with_unknown(model, replace(card, detector=Detector.of(layers, arrays, checksum)))
+    assert both
+    scoring = keras.Model(model.input, both.get_layer(UNKNOWN).input)
+    logits = features_of(scoring, train.sample(PICTURES, 0, evenly=True), card.resize, "Calibrating")
     excess = max(np.quantile(logits, 1 - FALSE_ALARMS), 0)
-    arrays["distance_bias"] = arrays["distance_bias"] - excess
-    return Detector.of(detector.layers, arrays, checksum_of(reader.model))
+    return Detector.of(layers, arrays | {"distance_bias": arrays["distance_bias"] - excess}, checksum)
 
 
 def _whitening(features: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

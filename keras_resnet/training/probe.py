@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import keras
 import numpy as np
@@ -18,6 +18,8 @@ from keras_resnet.training.kernels import use_fast_kernels
 
 BATCH = 16
 
+Loader = Callable[[Split, ResizeRule], Iterator[np.ndarray]]
+
 
 def pooled_body(model: keras.Model) -> keras.Model:
     """The model up to its head's input, with fast kernels."""
@@ -31,12 +33,14 @@ def in_batches(function: Callable[[np.ndarray], np.ndarray], batches: Iterable[n
     return np.concatenate([function(np.resize(one, (BATCH, *one.shape[1:])))[: len(one)] for one in batches])
 
 
-def pooled_features(model: keras.Model, split: Split, rule: ResizeRule) -> np.ndarray:
-    return features_of(pooled_body(model), split, rule)
+def decoded(split: Split, rule: ResizeRule) -> Iterator[np.ndarray]:
+    return load_batches(split.sources, rule, BATCH)
 
 
-def features_of(body: keras.Model, split: Split, rule: ResizeRule, title: str = "Features") -> np.ndarray:
-    batches = track(load_batches(split.sources, rule, BATCH), title, math.ceil(len(split) / BATCH))
+def features_of(
+    body: keras.Model, split: Split, rule: ResizeRule, title: str = "Features", load: Loader = decoded
+) -> np.ndarray:
+    batches = track(load(split, rule), title, math.ceil(len(split) / BATCH))
     return in_batches(body.predict_on_batch, batches)
 
 

@@ -1,6 +1,8 @@
 """From a plan to trained weights: the network, its fitted head and its batches."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
 from importlib.util import find_spec
@@ -15,23 +17,24 @@ from keras_resnet.data.batches import PictureCache, TrainingBatches, ValidationB
 from keras_resnet.data.images import load_batches
 from keras_resnet.data.splits import Dataset, Split
 from keras_resnet.errors import InputError
-from keras_resnet.files import atomic
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.saving import save_model
 from keras_resnet.inference.sources import RUN_MODEL, load_keras
 from keras_resnet.models.backbone import freeze
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import say
+from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.tasks.base import Head
 from keras_resnet.training import budget, novelty, teachers
-from keras_resnet.training.calibration import Answers, calibrate, carried_over, rows_to_hold_back
+from keras_resnet.training.calibration import calibrate, carried_over
 from keras_resnet.training.checkpoint import values_of
 from keras_resnet.training.checkpointer import TrainingState, Weights, history_row
 from keras_resnet.training.devices import Devices, undistributed
 from keras_resnet.training.distillation import regression, with_hint_loss
 from keras_resnet.training.fitting import fit, prepare
+from keras_resnet.training.held_back import HeldBack
 from keras_resnet.training.plan import Plan
-from keras_resnet.training.probe import fit_head, pooled_features
+from keras_resnet.training.probe import BATCH, decoded, features_of, fit_head, pooled_body
 from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.run import Run
 from keras_resnet.training.symmetries import with_augmentation
@@ -64,9 +67,8 @@ class Trainer:
         """`scaling` is the user's mean and std. A model that `continues` keeps its head."""
         self.run, self.plan, self.data, self.card, self.devices = run, plan, data, card, devices
         self._continues = continues
-        self._held = np.empty(0, int)  # training pictures that wait for the last pass
-        if plan.recipe.calibrate and not plan.calibrates_on_val(data):
-            self._held = rows_to_hold_back(data.train, trained_before, plan.seed)
+        self._held = HeldBack.of(run, plan, data, trained_before)
+        self._cache = PictureCache(plan.recipe.cache_mb)
         self._teacher: teachers.Teacher = teachers.Dinov2(plan.rule)
         self._unlabelled: Split | None = None
         recipe = plan.recipe
@@ -128,15 +130,8 @@ class Trainer:
         if not recipe.calibrate:
             card = carried_over(model, replace(card, detector=base.detector if base else None), train)
         else:
-            answers = None
-            if not self.plan.calibrates_on_val(self.data):
-                logits = (
-                    np.load(self.run.answers)
-                    if self.run.answers.exists()
-                    else np.empty((0, len(card.labels)))
-                )
-                later = 1 - self.plan.last_pass / self.plan.epochs if self.plan.steps and len(logits) else 0
-                answers = Answers(train.labels[self._held[: len(logits)]], logits, later)
+            on_val = self.plan.calibrates_on_val(self.data)
+            answers = None if on_val else self._held.answers(self.plan, len(card.labels))
             smoothing = recipe.label_smoothing if self.plan.steps else 0
             card = calibrate(model, card, self.data, answers, recipe.balance or 0, smoothing)
         save_model(model, self.run.path / RUN_MODEL, card)
@@ -144,31 +139,47 @@ class Trainer:
 
     def _ask_about_held(self) -> None:
         """While the network has not trained on them, and at the picture size that it is used to."""
-        if not (self._held.size and self.plan.last_pass):
-            return
-        held, weights = self.data.train.take(self._held), values_of(self.model.weights)
-        if self.devices.processes == 1:
-            size = self.plan.phases(self.plan.last_pass - 1)[0].size
-            features = pooled_features(self.model, held, replace(self.plan.rule, size=size))
-        else:  # a model that spans machines cannot answer one of them
-            with undistributed():
-                self.product.set_weights(weights)
-                features = pooled_features(self.product, held, self.plan.rule)
-        self._write_answers(features, weights[-2:])
+        if self._held.rows.size and self.plan.last_pass:
+            features = self._features(self._held.pictures, self.plan.phases(self.plan.last_pass - 1)[0].size)
+            self._store_answers(features, values_of(self.model.weights[-2:]))
 
-    def _write_answers(self, features: np.ndarray, head: Head) -> None:
+    def _store_answers(self, features: np.ndarray, head: Head) -> None:
         if self.devices.writes:
-            with atomic(self.run.answers) as draft:
-                np.save(draft, features @ head[0] + head[1])
+            self._held.store(features @ head[0] + head[1])
+
+    @contextmanager
+    def _answering(self, size: tuple[int, int]) -> Iterator[tuple[keras.Model, ResizeRule]]:
+        """The network as it stands, and its rule. A model that spans machines cannot answer one of them."""
+        if self.devices.processes == 1:
+            with self.devices.scope():
+                yield self.model, replace(self.plan.rule, size=size)
+        else:
+            with undistributed():
+                self.product.set_weights(values_of(self.model.weights))
+                self._is_best = False
+                yield self.product, self.plan.rule
+
+    def _features(self, pictures: Split, size: tuple[int, int]) -> np.ndarray:
+        with self._answering(size) as (model, rule):
+            return features_of(pooled_body(model), pictures, rule, load=self._load)
+
+    def _load(self, pictures: Split, rule: ResizeRule) -> Iterator[np.ndarray]:
+        shared = self.plan.steps and self.recipe.batching["augment"] in ("whole", "zoom")
+        return (
+            self._cache.whole(pictures, self.plan.rule, rule.size, BATCH)
+            if shared
+            else decoded(pictures, rule)
+        )
 
     def settle(self, teacher: Classifier | None, unlabelled: Split | None) -> None:
         """Decide what the plan leaves to the pictures themselves. A stored plan leaves nothing."""
         self._teacher = teachers.TrainedModel(teacher) if teacher else self._teacher
         if self.plan.steps and self.recipe.leaves_open:
-            first, seed = self.plan.first_rule, self.plan.seed
-            with self.devices.scope():
-                trials = Trials(self.model, self.data.train, len(self.card.labels), first, seed)
-                found = with_augmentation(self.recipe, trials, first, seed)
+            with self._answering(self.plan.first_rule.size) as (model, rule):
+                trials = Trials(
+                    model, self.data.train, len(self.card.labels), rule, self.plan.seed, self._load
+                )
+                found = with_augmentation(self.recipe, trials, rule, self.plan.seed)
             if found.teacher == "auto":
                 helps = teachers.helps(self._teacher, trials)
                 found = replace(found, teacher=DINOV2.name if helps else None)
@@ -209,7 +220,7 @@ class Trainer:
             raise InputError(f"{self.run} is not the same folder on every machine; put it on a shared disk")
         with devices.scope():
             if not plan.steps:
-                return self._probe_only(self.model)
+                return self._probe_only()
             model = self._student
             options: dict[str, Any] = {
                 "keep": self.keep,
@@ -228,10 +239,12 @@ class Trainer:
         plan, recipe, model, resuming = self.plan, self.recipe, self.model, self.run.checkpoint.exists()
         self._probed: dict[str, float] | None = {} if self._continues else None
         if recipe.probe_first and not resuming:
-            pictures = self.data.train.take(self._not_held).sample(PROBE_PICTURES, plan.seed, evenly=True)
+            pictures = self.data.train.take(self._held.other_rows).sample(
+                PROBE_PICTURES, plan.seed, evenly=True
+            )
             # A head that is sure of itself leaves the body nothing to learn, so it is held back.
             self._probed = self._probe(
-                pooled_features(model, pictures, plan.first_rule),
+                self._features(pictures, plan.first_rule.size),
                 pictures,
                 100 * len(self.card.labels) / len(pictures),
             )
@@ -242,15 +255,11 @@ class Trainer:
         rows = np.random.default_rng(plan.seed).permutation(len(batches.split))[:HINT_PICTURES]
         hints = batches.answers[rows, batches.classes :]
         if plan.weights:
-            start = regression(pooled_features(model, batches.split.take(rows), plan.first_rule), hints)
+            start = regression(self._features(batches.split.take(rows), plan.first_rule.size), hints)
         else:  # a fit to random features has huge weights, and so would the gradients
             shape = model.get_layer(HEAD).input.shape[-1], hints.shape[1]
             start = [np.zeros(shape, np.float32), np.zeros(shape[1], np.float32)]
         return with_hint_loss(model, hints[:, None, None], self.devices.agree(start), HINT_WEIGHT)
-
-    @property
-    def _not_held(self) -> np.ndarray:
-        return np.delete(np.arange(len(self.data.train)), self._held)
 
     def _probe(self, features: np.ndarray, pictures: Split, inverse_penalty: float) -> dict[str, float]:
         task = self.card.task
@@ -262,34 +271,33 @@ class Trainer:
         targets = task.targets(pictures.labels, len(bias))
         return history_row({metric.name: metric(targets, features @ kernel + bias) for metric in metrics})
 
-    def _probe_only(self, model: keras.Model) -> TrainingState:
-        train, rest = self.data.train, self._not_held
-        features = pooled_features(model, train, self.plan.rule)
-        if self._held.size:
+    def _probe_only(self) -> TrainingState:
+        train, rest = self.data.train, self._held.other_rows
+        features = self._features(train, self.plan.rule.size)
+        if self._held.rows.size:
             head = fit_head(features[rest], train.take(rest), self.recipe.balance or 0, PROBE_INVERSE_PENALTY)
-            self._write_answers(features[self._held], head)
+            self._store_answers(features[self._held.rows], head)
         history = [{"epoch": 0, "step": 0, **self._probe(features, train, PROBE_INVERSE_PENALTY)}]
         if self.devices.writes:
             self.run.write_history(history)
-            self.keep(model.get_weights())
+            self.keep(self.model.get_weights())
         return TrainingState(best_epoch=0, history=history)
 
     @cached_property
     def _common(self) -> dict[str, Any]:
         shares = {"process": self.devices.process, "processes": self.devices.processes}
-        cache = PictureCache(self.recipe.cache_mb)
-        return shares | {"classes": len(self.card.labels), "rule": self.plan.rule, "cache": cache}
+        return shares | {"classes": len(self.card.labels), "rule": self.plan.rule, "cache": self._cache}
 
     @cached_property
     def _training(self) -> TrainingBatches:
         train = self.data.train
         options: dict[str, Any] = self.recipe.batching | self._common | {"seed": self.plan.seed}
         if not self.recipe.teacher:
-            return TrainingBatches(train, held_back=self._held.tolist(), **options)
+            return TrainingBatches(train, held_back=self._held.rows.tolist(), **options)
         pictures, answers, rows = teachers.taught(
             self._teacher, train, self._unlabelled, self.card, options["balance"]
         )
-        options["held_back"] = np.flatnonzero(np.isin(rows, self._held)).tolist()
+        options["held_back"] = np.flatnonzero(np.isin(rows, self._held.rows)).tolist()
         return teachers.TaughtBatches(pictures, answers=self.devices.agree(answers), **options)
 
     @property

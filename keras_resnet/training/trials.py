@@ -8,12 +8,11 @@ import numpy as np
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GroupKFold
 
-from keras_resnet.data.images import load_batches
 from keras_resnet.data.splits import Split
 from keras_resnet.models.backbone import feature_extractor, feature_levels
 from keras_resnet.resize_rule import ResizeRule
 from keras_resnet.training.kernels import use_fast_kernels
-from keras_resnet.training.probe import BATCH, in_batches
+from keras_resnet.training.probe import BATCH, Loader, decoded, in_batches
 
 MOST_PICTURES, FOLDS = 240, 8
 PENALTY = 0.3  # for features of unit length
@@ -22,9 +21,17 @@ PENALTY = 0.3  # for features of unit length
 class Trials:
     """A sample of the training pictures, and what the network makes of them before it is trained."""
 
-    def __init__(self, model: keras.Model, train: Split, width: int, rule: ResizeRule, seed: int) -> None:
+    def __init__(
+        self,
+        model: keras.Model,
+        train: Split,
+        width: int,
+        rule: ResizeRule,
+        seed: int,
+        load: Loader = decoded,
+    ) -> None:
         self.pictures = train.sample(MOST_PICTURES, seed, evenly=True).sample(2 * MOST_PICTURES, seed)
-        self.images = np.concatenate(list(load_batches(self.pictures.sources, rule)))
+        self.images = np.concatenate(list(load(self.pictures, rule)))
         self._targets = train.task.targets(self.pictures.labels, width)
         self._groups = self.pictures.group_numbers
         self._describe = _describer(model)

@@ -90,7 +90,9 @@ def test_validation_weighs_each_picture_once():
 
 def test_the_cache_keeps_no_more_than_its_size():
     loads = []
-    picture = PictureCache(3).over(pictures(range(8)), lambda _: loads.append(1) or np.zeros(2**20, np.uint8))
+    picture = PictureCache(3).over(
+        pictures(range(8)), lambda *_: loads.append(1) or np.zeros(2**20, np.uint8), ResizeRule()
+    )
     for index in [*range(8)] * 2:
         picture(index)
     assert len(loads) == 8 + 5

@@ -23,7 +23,7 @@ from keras_resnet.data.splits import Split
 from keras_resnet.tasks import MultiLabel, Regression, SingleLabel
 from keras_resnet.tasks.confidence import BINS, calibration_error, error_by_chance
 from keras_resnet.training import trainer
-from keras_resnet.training.calibration import rows_to_hold_back
+from keras_resnet.training.held_back import rows_to_hold_back
 
 SPEC = Spec((1, 1, 1), (16, 32, 64), stem="cifar")
 SETTINGS = {

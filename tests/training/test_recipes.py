@@ -8,6 +8,7 @@ from keras_resnet.callbacks import StepDecay
 from keras_resnet.data.preparation import prepare_data
 from keras_resnet.training import budget
 from keras_resnet.training.checkpointer import Checkpointer
+from keras_resnet.training.optimizers.muon import inverse_root
 from keras_resnet.training.plan import make_plan
 from keras_resnet.training.request import read_request
 
@@ -72,6 +73,18 @@ def test_muon_steps_along_the_gradients_singular_vectors_at_one_size():
     step = left.T @ (before - kernel.numpy()).reshape(20, 3) @ right.T / (0.1 * 0.2 * np.sqrt(20))
     np.testing.assert_allclose(step, np.diag(step.diagonal()), atol=1e-4)
     assert step.diagonal() == pytest.approx(1, abs=0.33)  # five rounds of Newton-Schulz come this close
+
+
+@pytest.mark.parametrize("rank", [0, 1, 2, 16])
+@pytest.mark.parametrize("scale", [1e-4, 1e3])
+def test_muons_steps_on_the_gram_matrix_are_the_published_ones(rank, scale):
+    random = np.random.default_rng(rank)
+    matrix = np.float32(scale * random.normal(size=(72, rank)) @ random.normal(size=(rank, 16)))
+    x = matrix / (np.linalg.norm(matrix) + 1e-7)
+    for _ in range(5):
+        x = 3.4445 * x + (-4.7750 * (gram := x @ x.T) + 2.0315 * gram @ gram) @ x
+    ours = matrix @ np.asarray(inverse_root(keras.ops.convert_to_tensor(matrix.T @ matrix)))
+    assert np.linalg.norm(ours - x) <= 0.15 * np.linalg.norm(x)  # the ridge shortens the faintest directions
 
 
 @pytest.mark.parametrize(("recipe", "decayed"), [("cifar", 2), ("imagenet", 2), ("tricks", 1)])
