@@ -8,24 +8,31 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from contextvars import ContextVar
-from typing import TypeVar
-
-from rich.console import Console
-from rich.progress import BarColumn as Bar
-from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
 
 from keras_resnet.text import printable
 
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
 T = TypeVar("T")
 
-# Markup is off because class and file names pass through here.
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _quiet = ContextVar("quiet", default=False)
+
+
+@cache
+def _console() -> "Console":
+    from rich.console import Console  # late, as `predict` mostly says nothing, and must start quickly
+
+    # Markup is off because class and file names pass through here.
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def say(message: str) -> None:
     if not _quiet.get():
-        console.print(printable(message))
+        _console().print(printable(message))
 
 
 @contextmanager
@@ -62,10 +69,13 @@ def libraries_silenced(python_streams: bool = True) -> Iterator[None]:
         yield
 
 
-def progress_bar() -> Progress:
+def progress_bar() -> "Progress":
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    console = _console()
     columns = (
         TextColumn("{task.description}", markup=False),
-        Bar(),
+        BarColumn(),
         MofNCompleteColumn(),
         TimeRemainingColumn(),
     )

@@ -43,6 +43,13 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (*SLOWEST, item.path.stem).index(item.path.stem))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KERAS_RESNET_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def project():
     return PROJECT

@@ -24,7 +24,8 @@ def main() -> None:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for name in COMMANDS:
+    app.callback()(lambda: None)  # so that a lone command is still called by its name
+    for name in [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS:  # each takes time to set up
         app.command()(getattr(import_module(f"{__name__}.{name}"), name))
     set_library_defaults()
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has no letters for many names

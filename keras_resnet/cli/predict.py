@@ -22,12 +22,12 @@ def predict(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
     cache: Annotated[
         bool,
-        typer.Option(help="Run a catalog model from a cached ONNX copy. Without it, Keras can use a GPU."),
+        typer.Option(help="Run a name or a run from a cached ONNX copy. Without it, Keras can use a GPU."),
     ] = True,
     runtime: RuntimeOption = None,
 ) -> None:
     """Label pictures."""
-    from keras_resnet.cli.catalog_cache import open_cached
+    from keras_resnet.cli.onnx_cache import open_cached
     from keras_resnet.data.images import UnreadablePicture
     from keras_resnet.inference.classifier import Classifier
 

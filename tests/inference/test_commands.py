@@ -5,8 +5,10 @@ from dataclasses import replace
 import onnx
 import pytest
 
-from keras_resnet import InputError, benchmark
+from keras_resnet import InputError, benchmark, save_model
+from keras_resnet.cli.onnx_cache import open_cached
 from keras_resnet.inference.runtimes import ONNX_CARD_KEY, Runtime
+from keras_resnet.inference.sources import load_keras
 
 LIST_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1", "KERAS_RESNET_DEBUG": "1"}
 HEAVY = {"tensorflow", "keras", "jax", "sklearn", "matplotlib", "onnx", "huggingface_hub"}
@@ -140,3 +142,14 @@ def test_a_catalog_model_is_cached_and_a_bad_cache_costs_only_time(cli, shared, 
     cached.write_bytes(b"damaged")
     predict(str(tmp_path))
     assert cached.stat().st_size > 10**7
+
+
+def test_a_run_is_cached_until_its_model_changes(files, cli, card, paint, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_RESNET_CACHE", str(tmp_path / "cache"))
+    model, picture = load_keras(files / "model.keras")[0], paint("a.png", "green")
+    for labels in card.labels, ("x", "y", "z"):
+        save_model(model, tmp_path / "run/model.keras", replace(card, labels=labels))
+        assert open_cached(str(tmp_path / "run"), None).engine == "ONNX Runtime"
+        done = cli("predict", tmp_path / "run", picture, "--json", env=LIST_IMPORTS)
+        assert objects(done)[0]["predictions"][0]["label"] == labels[1]
+        assert_light(done.stderr)
