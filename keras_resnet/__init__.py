@@ -28,7 +28,7 @@ _NAMES = {
     "data.datasets": ["open_dataset"],
     "data.batches": ["TrainingBatches", "ValidationBatches"],
     "inspection": ["inspect"],
-    "training.train": ["train"],
+    "learning": ["train"],
     "training.run": ["Run"],
     "training.recipes": ["RECIPES", "Recipe"],
     "training.optimizers": ["compile_model"],
@@ -48,7 +48,7 @@ def __getattr__(name: str) -> Any:
     if name in _HOME:
         if _HOME[name].startswith(_NEED_KERAS):
             import_module(f"{__name__}.environment").import_keras()
-        if _HOME[name].startswith(("training.", "compression", "inspection")):
+        if _HOME[name].startswith(("training.", "learning", "compression", "inspection")):
             import_module(f"{__name__}.environment").require("train", name)
         return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

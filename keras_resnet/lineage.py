@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-SIDES = ("train", "val", "test")  # a picture that has been on several belongs to the first
+SIDES = ("train", "val", "test")  # once trained on, a picture stays so; otherwise the last run decides
 BUDGET_BITS = 2**19
 FEWEST_BITS, MOST_BITS = 10, 40  # for a key, which claim 1 stranger in 120 and in 200 million
 
@@ -78,7 +78,9 @@ class Lineage:
 def sides_of(generations: tuple[Generation, ...], keys: np.ndarray) -> np.ndarray:
     """The side of each row of keys, any of which may match; "" for a stranger."""
     sides = np.full(len(keys), "", "U5")
-    for side in reversed(SIDES):
-        for generation in generations:
-            sides[generation.holds(keys, side).any(axis=1)] = side
+    for side, generation in (
+        *((side, generation) for generation in generations for side in ("test", "val")),
+        *(("train", generation) for generation in generations),
+    ):
+        sides[generation.holds(keys, side).any(axis=1)] = side
     return sides

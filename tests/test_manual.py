@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from keras_resnet import RECIPES, Run, train
+from keras_resnet.cli import main
 from keras_resnet.compression import candidates
 from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.teaching import Distiller
@@ -58,6 +59,22 @@ def done():
     return set()
 
 
+@pytest.fixture
+def here(monkeypatch, capsys):
+    """Run a command in this process, which has already paid for starting Keras."""
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["keras-resnet", *map(str, arguments)])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        assert not ended.value.code
+        return capsys.readouterr().out
+
+    return run
+
+
 def test_no_page_with_code_is_left_out(project):
     pages = (project / "README.md", *project.glob("docs/**/*.md"))
     coded = {page for page in pages if blocks(page, "python") or commands(page)}
@@ -65,20 +82,20 @@ def test_no_page_with_code_is_left_out(project):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_the_page_runs(page, project, desk, cli, done, capsys):
+def test_the_page_runs(page, project, desk, cli, here, done, capsys):
     for block in blocks(project / page, "python"):
         exec(block, {})
     assert page != "docs/inference.md" or "orange" in capsys.readouterr().out
     for command in commands(project / page):
         if command not in done:
-            said = cli(*command).stdout
+            said = cli(*command).stdout if page == "README.md" else here(*command)
             assert command[0] != "predict" or "cat.jpg" in said
             done.add(command)
 
 
-def test_the_fashion_command_runs_for_one_epoch_of_other_pictures(project, desk, cli):
+def test_the_fashion_command_runs_for_one_epoch_of_other_pictures(project, desk, here):
     ((verb, _, *options),) = commands(project / "docs/paper.md")
-    cli(verb, "photos", *options, "--epochs", 1)
+    here(verb, "photos", *options, "--epochs", 1)
     assert Run(desk / "runs/fashion").record["settings"]["network"]["widths"] == [32, 64, 128]
 
 

@@ -18,6 +18,7 @@ RANKS = {
     "progress": 1,
     "tasks": 1,
     "card": 2,
+    "cache": 2,
     "models": 3,
     "weights": 4,
     "data": 4,
@@ -33,7 +34,7 @@ RANKS |= {
     "inspection": 9,
     "evaluating": 9,
 }
-RANKS |= {"cli": 10, "__main__": 11, "__init__": 11}
+RANKS |= {"learning": 10, "cli": 11, "__main__": 12, "__init__": 12}
 
 
 def test_importing_changes_nothing(python):
@@ -67,7 +68,7 @@ def test_imports_point_one_way(project):
             for alias in node.names:
                 top, *rest = resolve_name(start + alias.name, ".".join(parts[:-1])).split(".")
                 other = top == "keras_resnet" and rest and rest[0] != parts[1]
-                if other and RANKS.get(rest[0], 11) >= RANKS[parts[1]]:
+                if other and RANKS.get(rest[0], 12) >= RANKS[parts[1]]:
                     wrong.append(f"{'.'.join(parts)} imports {rest[0]}")
     assert wrong == []
 

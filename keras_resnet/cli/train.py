@@ -9,8 +9,16 @@ from typing import Annotated, Any
 
 import typer
 
+from keras_resnet.cli.targets import (
+    FormatOption,
+    LatencyOption,
+    LossOption,
+    MemoryOption,
+    SizeOption,
+    ThreadsOption,
+    tell_result,
+)
 from keras_resnet.errors import InputError
-from keras_resnet.text import printable
 
 DATA_HELP = "A folder of class folders or of splits, a .csv or .tsv table, or tfds:NAME."
 ImagesOption = Annotated[
@@ -55,6 +63,12 @@ def train(
     unlabelled: Annotated[
         Path | None, typer.Option(help="A folder of more pictures, which the teacher labels.")
     ] = None,
+    latency_ms: LatencyOption = None,
+    size_mb: SizeOption = None,
+    memory_kb: MemoryOption = None,
+    max_loss: LossOption = None,
+    format: FormatOption = None,
+    threads: ThreadsOption = None,
     seed: Annotated[int, typer.Option(help="Decides the split, the order and the augmentation.")] = 0,
     changes: Annotated[
         list[str] | None,
@@ -65,29 +79,16 @@ def train(
     ] = False,
 ) -> None:
     """Train a model that gives a class, tags or numbers."""
-    import keras_resnet
-    from keras_resnet.inference.evaluation import describe
+    own = dict(locals())  # each is named as in Python
+    from keras_resnet import train
 
-    overrides = dict(map(_field_and_value, changes or []))
-    own: dict[str, Any] = {
-        "task": task,
-        "target": target or (),
-        "images": images,
-        "tensorboard": tensorboard,
-        "seed": seed,
-    }
-    own |= {"teacher": teacher, "unlabelled": unlabelled, "recipe": recipe, "model": model, "out": out}
-    own |= {"weights": None if weights.lower() == "none" else weights, "data": data}
+    overrides = dict(map(_field_and_value, own.pop("changes") or []))
+    length = {name: value for name in ("epochs", "minutes") if (value := own.pop(name)) is not None}
+    own |= {"target": target or (), "weights": None if weights.lower() == "none" else weights}
     if taken := overrides.keys() & own.keys():
         raise InputError(f"{min(taken)} has an option of its own; see keras-resnet train --help")
-    overrides |= {
-        name: value for name, value in (("epochs", epochs), ("minutes", minutes)) if value is not None
-    }
     stop_on_interrupt()
-    run = keras_resnet.train(**own | overrides)
-    result = run.record["result"]
-    typer.echo("\n".join(map(printable, describe(result, run.task))))
-    typer.echo(printable(f"The model is in {run}, and its report is {run.path / 'report.html'}"))
+    tell_result(lambda: train(**own | overrides | length))
 
 
 def stop_on_interrupt() -> None:

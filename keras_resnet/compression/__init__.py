@@ -5,7 +5,6 @@ from typing import Any
 
 from keras_resnet.compression.goal import Goal, TargetMissed
 from keras_resnet.data.datasets import Data, check_exists
-from keras_resnet.environment import require
 from keras_resnet.errors import InputError
 from keras_resnet.export.formats import FORMATS
 from keras_resnet.files import StrPath
@@ -15,7 +14,7 @@ from keras_resnet.training.devices import prefer_fast_kernels
 from keras_resnet.training.request import check_seed
 from keras_resnet.training.run import Run
 
-__all__ = ["TargetMissed", "compress"]
+__all__ = ["Goal", "TargetMissed", "compress"]
 
 
 def compress(
@@ -57,19 +56,16 @@ def compress(
         images: The folder of a table's pictures.
         seed: Decides the order and the augmentation.
     """
-    goal = Goal(
-        speedup,
-        latency_ms,
-        size_mb,
-        max_loss,
-        minutes,
-        format or ("tflite" if memory_kb else "onnx"),
-        threads,
-        memory_kb,
+    goal = Goal.asked(
+        speedup=speedup,
+        latency_ms=latency_ms,
+        size_mb=size_mb,
+        memory_kb=memory_kb,
+        max_loss=max_loss,
+        minutes=minutes,
+        format=format,
+        threads=threads,
     )
-    require("export", "compress")
-    if memory_kb:
-        require("microcontroller", "a memory limit")
     check_seed(seed)
     run = Run(Path(out))
     run.check_usable()

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
+from keras_resnet.environment import require
 from keras_resnet.errors import InputError, KerasResNetError, check_choice, check_number, positive
 from keras_resnet.export.formats import FORMATS
 from keras_resnet.training.run import Run
@@ -65,6 +67,15 @@ class Goal:
             raise InputError("a memory limit is for TFLite Micro; leave out the format, or give tflite")
         if self.threads is not None:
             positive("threads", self.threads)
+
+    @classmethod
+    def asked(cls, format: str | None = None, **targets: Any) -> "Goal":
+        """With the format that the targets imply, and only if the tools that measure it are installed."""
+        goal = cls(format=format or ("tflite" if targets.get("memory_kb") else "onnx"), **targets)
+        require("export", "compress")
+        if goal.memory_kb:
+            require("microcontroller", "a memory limit")
+        return goal
 
     @property
     def only_accuracy(self) -> bool:

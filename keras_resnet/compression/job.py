@@ -8,7 +8,7 @@ from typing import Any
 
 from keras_resnet.card import Card
 from keras_resnet.compression.goal import MEGABYTE, Goal
-from keras_resnet.compression.int8_files import Int8Files
+from keras_resnet.compression.int8_files import UNCHECKED, Int8Files
 from keras_resnet.compression.network import Network, read_network
 from keras_resnet.compression.pictures import labelled_by, train_val_test
 from keras_resnet.compression.search import Search, Trial
@@ -17,6 +17,8 @@ from keras_resnet.data.datasets import Data, open_dataset
 from keras_resnet.data.fingerprints import digest, extended
 from keras_resnet.data.preparation import find_unlabelled
 from keras_resnet.data.splits import Split, joined
+from keras_resnet.export import ExportedFile, ExportError
+from keras_resnet.export.runs import keep_measured
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.runtimes import KerasRuntime
 from keras_resnet.inference.saving import save_model
@@ -88,9 +90,13 @@ def compress_into(
         product = smaller.build()
         if best is not search.original:
             card = calibrate(product, replace(card, resize=smaller.rule), found.dataset, None)
-        card, file = _final_file(product, card, best, files, goal)
+        card, file, fault = _final_file(product, card, best, files, goal)
         save_model(product, run.path / RUN_MODEL, card)
-        record["compression"] = _verdict(best, file, search, goal, test)
+        record["compression"] = _verdict(best, file.path, search, goal, test)
+        if fault:
+            record["compression"]["missed"].append(fault)
+        else:
+            record["compression"]["file"] = keep_measured(file, run.path, integer_only=bool(goal.memory_kb))
         history = Run(run.search / best.name).history if best.steps else []
         run.write_history(history)
         write_ending(run, record, product, card, found.dataset, history, epoch=len(history))
@@ -98,16 +104,33 @@ def compress_into(
         shutil.rmtree(run.search, ignore_errors=True)
 
 
-def _final_file(model: Any, card: Card, best: Trial, files: Int8Files, goal: Goal) -> tuple[Card, Path]:
-    """With `unknown`, unless that alone would break the size: its few kilobytes count in a tiny network."""
+def _final_file(
+    model: Any, card: Card, best: Trial, files: Int8Files, goal: Goal
+) -> tuple[Card, ExportedFile, str | None]:
+    """The file to ship, and why export's check refuses it, if it does.
+
+    It has `unknown`, unless that alone would break the size: its few kilobytes count in a tiny network.
+    """
+
+    def written(card: Card) -> tuple[Card, ExportedFile, str | None]:
+        attach_card(model, card)
+        try:
+            return card, files.write_model(model, "result"), None
+        except ExportError:
+            return (
+                card,
+                files.write_model(model, "result", **UNCHECKED),
+                "no int8 file of it passes export's check",
+            )
+
     files.include_unknown()
-    attach_card(model, card)
-    file = files.write_model(model, "result")
-    if best.bytes <= (goal.size_mb or 0) * MEGABYTE < file.stat().st_size:
+    _, file, _ = result = written(card)
+    if best.bytes <= (goal.size_mb or 0) * MEGABYTE < file.bytes and not file.float_tensors:
         say("The size leaves no room for `unknown`, so the model will not have it.")
-        attach_card(model, card := replace(card, detector=None))
-        file = files.write_model(model, "result")
-    return card, file
+        return written(replace(card, detector=None))
+    if file.float_tensors:
+        say(f"To pass export's check, the file has {file.method}.")
+    return result
 
 
 def _recipe_for(model: Any) -> tuple[Recipe, int]:
@@ -129,14 +152,13 @@ def _digest(network: Network) -> str:
 def _verdict(best: Trial, file: Path, search: Search, goal: Goal, test: Split) -> dict[str, Any]:
     """The first and only look at the `test` pictures."""
     files = search.files
-    timings = [files.measure(file)]
+    # The timings are spread over the scoring, so that a noisy few seconds do not decide the verdict.
+    files.stopwatch.latency(file, files.original)
     task, key = test.task, test.task.metric.key
     before = Classifier(search.distiller.teacher.build(), task=task).probabilities(iter(test.sources))
-    timings.append(files.measure(file))
+    files.stopwatch.latency(file, files.original)
     after = files.answers(file, test)
-    timings.append(files.measure(file))
-    # The timings are spread over the scoring, so that a noisy few seconds do not decide the verdict.
-    measures = sorted(timings, key=lambda one: one.speedup)[1]
+    measures = files.measure(file)
     score, original = task.score(test.labels, after), task.score(test.labels, before)
     loss, interval = task.points_lost(score, original), task.loss_interval(test.labels, after, before)
     return {

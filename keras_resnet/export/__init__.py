@@ -4,8 +4,6 @@ Each file is run in its real runtime against the Keras model before it is put in
 model, a catalog name, a run folder or a `.keras` file, and `options` are the fields of `Options`.
 """
 
-import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,9 +15,10 @@ from keras_resnet.export.options import Options, Target
 from keras_resnet.export.placing import check_places
 from keras_resnet.export.platforms import PLATFORMS, Platform
 from keras_resnet.export.report import ExportedFile, ExportError, Report
+from keras_resnet.export.runs import data_of
 from keras_resnet.files import StrPath
 from keras_resnet.inference.on_tensorflow import on_tensorflow
-from keras_resnet.inference.sources import RUN_RECORD, locate, reading
+from keras_resnet.inference.sources import locate
 from keras_resnet.progress import say
 
 __all__ = [
@@ -96,7 +95,7 @@ def _for_platform(
     platform = PLATFORMS[name]
     for extra in platform.extras:
         require(extra, f"the platform {name}")
-    if int8 is None and not float16 and (int8 := _data_of_run(model)):
+    if int8 is None and not float16 and (int8 := data_of(model)):
         say(f"Int8 is calibrated on the run's own data, {int8}.")
     if int8 is None:
         if platform.options.get("integer_only"):
@@ -107,15 +106,6 @@ def _for_platform(
     precision = _precision(int8, float16)
     target = Target(platform.format, precision, folder / platform.format.file_name(precision))
     return _run(model, [target], int8, {**platform.options, **options}, folder, platform)
-
-
-def _data_of_run(model: Any) -> str | None:
-    """If the model is a run, and its folder or table is still where it was."""
-    if isinstance(model, str | os.PathLike) and (record := Path(model, RUN_RECORD).expanduser()).is_file():
-        with reading(record, "run"):
-            source = json.loads(record.read_bytes())["data"]["source"]
-        return source if source != "memory" and Path(source).expanduser().exists() else None
-    return None
 
 
 def _every_target(folder: Path) -> list[Target]:

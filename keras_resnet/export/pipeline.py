@@ -1,10 +1,12 @@
 """Write each file as a draft, check it, and put all in place only when every one has passed."""
 
+import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from keras_resnet.export.placing import EarlierExport, place, remove
 from keras_resnet.export.platforms import Platform
 from keras_resnet.export.platforms.delivery import Checked
 from keras_resnet.export.report import REPORT_FILE, ExportedFile, ExportError, Report
+from keras_resnet.export.runs import MeasuredFile, measured_file
 from keras_resnet.export.traced import NAME_THE_RANGE, TracedModel, trace_model
 from keras_resnet.export.verify import Verifier, gives_the_same
 from keras_resnet.files import write_json, write_text
@@ -58,8 +61,9 @@ def run(
         earlier.check_labels(labels)
         if any(gives_the_same(traced, file) for file in earlier.unsigned_files()[:1]):
             earlier.report["model_digest"] = traced.digest
-    pictures = None if data is None else _pictures_for(traced, data, options)
-    job = _Job(traced, pictures, options)
+    measured = None if data is None else measured_file(model)
+    pictures = None if data is None else _pictures_for(traced, data, options, on_val=bool(measured))
+    job = _Job(traced, pictures, options, measured)
     # Drafts are made elsewhere, so that a kill leaves nothing half-written beside the user's files.
     with tempfile.TemporaryDirectory(prefix="keras-resnet-export-") as scratch:
         drafts, files = {}, []
@@ -104,7 +108,7 @@ def _delivered(
     return replace(report, platform=said, usage=delivery.usage), delivery.files
 
 
-def _pictures_for(traced: TracedModel, data: Any, options: Options) -> Pictures:
+def _pictures_for(traced: TracedModel, data: Any, options: Options, on_val: bool) -> Pictures:
     if not traced.meaning:
         raise InputError(
             f"int8 is checked on one vector for each picture, which {traced.name} does not give; "
@@ -116,25 +120,47 @@ def _pictures_for(traced: TracedModel, data: Any, options: Options) -> Pictures:
         raise InputError(
             f"int8 calibrates on RGB pictures, and {traced.name} takes {channels} channels; use float16"
         )
-    return choose_pictures(data, traced.card, options)
+    return choose_pictures(data, traced.card, options, on_val)
 
 
 class _Job:
-    def __init__(self, traced: TracedModel, pictures: Pictures | None, options: Options) -> None:
-        self.traced, self.pictures, self.options = traced, pictures, options
-        if pictures and traced.meaning:
-            say(f"Calibrating on {len(pictures.calibration)} pictures; checking on {len(pictures.check)}")
-            self.quantiser = Quantiser(traced.graph, pictures.calibration, traced.meaning, options.symmetric)
+    def __init__(
+        self, traced: TracedModel, pictures: Pictures | None, options: Options, measured: MeasuredFile | None
+    ) -> None:
+        self.traced, self.pictures, self.options, self.measured = traced, pictures, options, measured
         self.verifier = Verifier(traced, pictures, options)
+
+    @cached_property
+    def quantiser(self) -> Quantiser:
+        pictures, meaning = self.pictures, self.traced.meaning
+        assert pictures and meaning
+        say(f"Calibrating on {len(pictures.calibration)} pictures; checking on {len(pictures.check)}")
+        return Quantiser(self.traced.graph, pictures.calibration, meaning, self.options.symmetric)
 
     def make(self, target: Target, draft: Path) -> ExportedFile:
         if target.precision == "int8":
-            return self._make_int8(target, draft)
+            return self._as_measured(target, draft) or self._make_int8(target, draft)
         file, fault = self._try(self.traced.graph, target, draft)
         if fault:
             advice = "use float32" if target.precision == "float16" else "try another format"
             raise ExportError(f"{target.path.name} was not written: {fault}; {advice}")
         return file
+
+    def _as_measured(self, target: Target, draft: Path) -> ExportedFile | None:
+        """Checked like any other, as the pictures or the machine may be new."""
+        if not (measured := self.measured):
+            return None
+        name, fault = target.path.name, None
+        if measured.serves(target, self.options):
+            shutil.copyfile(measured.path, draft)
+            with suppress(ExportError):
+                file, fault = self._checked(target, draft)
+                if not fault and target.format.reader(draft, 1).card == self.traced.card:
+                    say(f"{name} is the file that `compress` measured.")
+                    return replace(file, **measured.making)
+        reason = f"fails here: {fault}" if fault else "is not of this format, options or model"
+        say(f"{name} is made anew, so its speed may differ. The file that `compress` measured {reason}.")
+        return None
 
     def _make_int8(self, target: Target, draft: Path) -> ExportedFile:
         assert self.pictures
@@ -164,7 +190,11 @@ class _Job:
         graph = graph.at_size(self.traced.size) if format.fixed_size else graph
         with libraries_silenced():
             format.writer.write(graph, draft, self.traced.card, self.options, target.precision == "float16")
+        return self._checked(target, draft)
+
+    def _checked(self, target: Target, draft: Path) -> tuple[ExportedFile, str | None]:
+        with libraries_silenced():
             file, fault = self.verifier.check(target, draft)
         size = sum(file.stat().st_size for file in (draft, *draft.glob("**/*")) if file.is_file())
-        counts = dict(Counter(format.writer.operators(draft)).most_common())
+        counts = dict(Counter(target.format.writer.operators(draft)).most_common())
         return replace(file, bytes=size, operators=counts), fault

@@ -21,6 +21,7 @@ from keras_resnet.reports import drawings
 from keras_resnet.reports.activation_maps import activation_maps, has_maps
 from keras_resnet.reports.pages import data_url, generator, picture_url, render
 from keras_resnet.reports.spreadsheet import to_csv
+from keras_resnet.tasks import Metric
 
 CLASSES_FILE = "classes.csv"
 MISTAKES_SHOWN = 12
@@ -43,7 +44,7 @@ def write_report(
     per_name = card.task.per_name(split.labels, outputs)
     write_text(Path(path).with_name(CLASSES_FILE), to_csv(card.labels, per_name))
     title = Path(path).absolute().parent.name
-    write_text(path, _page("train", title, model, card, split, outputs, history, record))
+    write_text(path, _page("train", title, model, card, split, outputs, per_name, history, record))
 
 
 def write_evaluation(
@@ -56,7 +57,8 @@ def write_evaluation(
     result: Mapping[str, Any],
 ) -> None:
     """`model` is None for an exported file."""
-    write_text(path, _page("evaluate", title, model, card, split, outputs, (), {"result": result}))
+    per_name = card.task.per_name(split.labels, outputs)
+    write_text(path, _page("evaluate", title, model, card, split, outputs, per_name, (), {"result": result}))
 
 
 def _page(
@@ -66,11 +68,12 @@ def _page(
     card: Card,
     split: Split,
     outputs: np.ndarray,
+    columns: Mapping[Metric, np.ndarray],
     history: drawings.History,
     record: Mapping[str, Any],
 ) -> str:
     task, labels, result = card.task, split.labels, record.get("result")
-    columns, cells = task.per_name(labels, outputs), task.confusions(labels, outputs)
+    cells = task.confusions(labels, outputs)
     with rc_context({"text.parse_math": False}):  # a name with dollar signs is no formula
         figure = Figure(figsize=(8, 4.5), layout="constrained")
         plot_title = task.plot(figure, labels, outputs, card.labels)

@@ -74,6 +74,15 @@ class Run(os.PathLike[str]):
         return self.path / "search"
 
     @property
+    def original(self) -> "Run":
+        """Where `train` keeps the model that it compresses to meet a budget."""
+        return Run(self.path / "original")
+
+    @property
+    def is_run(self) -> bool:
+        return (self.path / RUN_RECORD).is_file()
+
+    @property
     def record(self) -> dict[str, Any]:
         """The settings, what was found in the data and, once finished, the result."""
         file = self.path / RUN_RECORD
@@ -88,7 +97,7 @@ class Run(os.PathLike[str]):
 
     @property
     def finished(self) -> bool:
-        return (self.path / RUN_RECORD).is_file() and "result" in self.record
+        return self.is_run and "result" in self.record
 
     @property
     def labels(self) -> list[str]:
@@ -132,7 +141,9 @@ class Run(os.PathLike[str]):
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self} is a file; name a folder for the run")
         visible = [entry for entry in self.path.glob("*") if not entry.name.startswith(".")]
-        if visible and not (self.path / RUN_RECORD).is_file():
+        if visible == [self.original.path]:
+            return self.original.check_usable()
+        if visible and not self.is_run:
             raise InputError(f"{self} holds other files and is not a run; name a new or empty folder")
 
     @contextmanager

@@ -1,30 +1,45 @@
 """The whole job, on a network that is large enough to time and a task that is easy to learn."""
 
 import json
+import math
 import shutil
-from types import SimpleNamespace
+from dataclasses import replace
 
 import keras
 import numpy as np
+import onnx
 import pytest
 
 import keras_resnet
 from keras_resnet import InputError, ResizeRule, Run, Spec, TargetMissed
-from keras_resnet.compression import candidates, int8_files, search
+from keras_resnet.compression import candidates, search, timing
 from keras_resnet.compression.goal import Goal, Measures
 from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.network import Network
 from keras_resnet.compression.pictures import train_val_test
 from keras_resnet.compression.students import Parent, Student
 from keras_resnet.compression.teaching import Distiller
+from keras_resnet.data.fingerprints import extended
 from keras_resnet.data.preparation import find_unlabelled, prepare_data
+from keras_resnet.export.int8.recover import Quantiser
+from keras_resnet.export.verify import Verifier
 from keras_resnet.lineage import Lineage
+from keras_resnet.models.cost import cost
 from keras_resnet.models.family import FAMILY
 from keras_resnet.tasks import SingleLabel
 from keras_resnet.training import distillation
 from keras_resnet.training.checkpointer import Checkpointer
 
 CLASSES = ("<b>moss", "rust", "sky")
+SPEC = Spec((1, 1), (16, 64), stem="cifar")
+SETTINGS = {
+    "weights": None,
+    "recipe": "tricks",
+    "steps": 60,
+    "batch_size": 12,
+    "min_epoch_steps": 60,
+    "learning_rate": 0.02,
+}
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +50,7 @@ def photos(tmp_path_factory, make_photos):
 
 @pytest.fixture(scope="module")
 def original(photos, tmp_path_factory):
-    spec, out = Spec((1, 1), (16, 64), stem="cifar"), tmp_path_factory.mktemp("original")
-    settings = {"steps": 60, "batch_size": 12, "min_epoch_steps": 60, "learning_rate": 0.02}
-    return keras_resnet.train(photos, spec, out, weights=None, recipe="tricks", **settings)
+    return keras_resnet.train(photos, SPEC, tmp_path_factory.mktemp("original"), **SETTINGS)
 
 
 @pytest.fixture
@@ -65,12 +78,66 @@ def test_the_command_leaves_an_ordinary_smaller_run(cli, original, photos, tmp_p
     assert result["images"] == len(parts["test"]) == 12
 
     exported = keras_resnet.export.to_onnx(run, tmp_path / "small.onnx", int8=photos)
-    assert exported.bytes == pytest.approx(result["bytes"], rel=0.01)
-    assert keras_resnet.evaluate(tmp_path / "small.onnx", photos).top1 == 1
+    assert exported.path.read_bytes() == (out / "measured.int8.onnx").read_bytes()
+    assert (exported.bytes, exported.pictures, exported.method) == (result["bytes"], 12, "the usual ranges")
+    scored = keras_resnet.evaluate(exported.path, photos)
+    assert (scored.top1, scored.images, scored.left_out["chose"], scored.scored["chose"]) == (1, 12, 12, 0)
+    bare = keras_resnet.export.to_onnx(run, tmp_path / "bare.onnx", int8=photos, unknown=False)
+    assert not keras_resnet.Classifier(bare.path).tells_unknown
     tuned = keras_resnet.train(photos, run, tmp_path / "tuned", recipe="probe")
     assert tuned.record["settings"]["network"] == run.record["settings"]["network"]
     with pytest.raises(InputError, match="holds a run of `compress`"):
         keras_resnet.train(photos, run, out)
+
+
+def multiply_adds(file):
+    """Counted in the ONNX file, by ONNX's own shapes."""
+    graph = onnx.shape_inference.infer_shapes(onnx.load(file)).graph
+    shapes = {
+        one.name: [n.dim_value or 1 for n in one.type.tensor_type.shape.dim] for one in graph.value_info
+    }
+    shapes |= {one.name: list(one.dims) for one in graph.initializer}
+    convolutions = [node for node in graph.node if node.op_type == "Conv"]
+    return sum(
+        math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[1]][1:]) for node in convolutions
+    )
+
+
+def test_train_meets_a_budget_of_work_in_the_file_that_is_exported(photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(timing, "TURNS", 1)
+    monkeypatch.setattr(timing, "milliseconds", lambda runtime: multiply_adds(runtime.name) / 1e6)
+    monkeypatch.setattr(candidates, "CANDIDATES", 1)
+    monkeypatch.setattr(Distiller, "steps", search.TRIAL_STEPS)
+
+    def train(**changes):
+        return keras_resnet.train(photos, SPEC, tmp_path / "run", **SETTINGS | {"latency_ms": 1.5} | changes)
+
+    for asked, message in ({"latency_ms": -1}, "above 0"), ({"latency_ms": None, "format": "onnx"}, "budget"):
+        with pytest.raises(InputError, match=message):
+            train(**asked)
+    assert not (tmp_path / "run").exists()
+    run = train()
+    result, exported = (
+        run.record["compression"],
+        keras_resnet.export.to_onnx(run, tmp_path / "m.onnx", int8=photos),
+    )
+    assert 0.5e6 < multiply_adds(exported.path) == pytest.approx(1e6 * result["latency_ms"])
+    assert result["latency_ms"] <= 1.5
+    assert 1e6 * result["original"]["latency_ms"] == pytest.approx(cost(SPEC, 16, 3).multiply_adds, rel=1e-3)
+    assert run.original.finished and result["top1"] == 1
+
+    monkeypatch.setattr(keras.Model, "fit", None)
+    assert train().record == run.record
+    with pytest.raises(InputError, match=r"latency_ms was 1\.5, is 1"):
+        train(latency_ms=1)
+
+
+def test_a_file_that_export_would_refuse_is_a_miss(original, photos, tmp_path, quick, monkeypatch):
+    monkeypatch.setattr(Quantiser, "attempts", lambda self, _: self.integer_attempts())
+    monkeypatch.setattr(Verifier, "_int8_fault", lambda self, _: self._options.min_agreement and "it is off")
+    with pytest.raises(TargetMissed, match="no int8 file of it passes export's check"):
+        keras_resnet.compress(original, photos, tmp_path, size_mb=10)
+    assert not list(tmp_path.glob("measured.*"))
 
 
 def test_a_stopped_search_resumes_and_a_missed_target_keeps_the_best(
@@ -110,17 +177,6 @@ def test_a_ruined_model_is_a_miss_unless_the_loss_was_allowed(original, photos, 
     assert not Goal(speedup=4, max_loss=10).misses(fast, loss=9, sure_loss=6)
 
 
-def test_one_noisy_timing_does_not_decide_the_verdict(original, photos, tmp_path, monkeypatch):
-    timings = iter([1.0, 5.0, 1.2, 0.9])  # the search's one, then the verdict's three
-
-    def measure(judge, file):
-        return Measures(latency := next(timings), 1 / latency, 1)
-
-    monkeypatch.setattr(Int8Files, "measure", measure)
-    run = keras_resnet.compress(original, photos, tmp_path, latency_ms=2)
-    assert run.record["compression"]["latency_ms"] == 1.2
-
-
 def test_a_model_that_meets_the_target_is_kept_as_it_is(original, photos, make_photos, tmp_path, quick):
     extra = make_photos(tmp_path / "extra", {"loose": 4})
     (extra / "broken.jpg").write_text("not a picture")
@@ -150,15 +206,27 @@ def test_a_candidate_that_its_trial_found_too_slow_comes_last():
     assert sorted((slow, poor, good), key=lambda one: one.rank(Goal(speedup=2.5))) == [good, poor, slow]
 
 
-def test_a_busy_machine_does_not_flatter_a_candidate(monkeypatch, tmp_path):
-    quiet, busy = (2, 1), (18, 2)  # milliseconds of the original and the candidate
-    timings = iter([*quiet, *busy, *quiet, *busy, *busy, *busy])
-    monkeypatch.setattr(int8_files, "ROUNDS", 1)
-    monkeypatch.setattr(int8_files, "open_runtime", lambda *_: SimpleNamespace(size=(1, 1)))
-    monkeypatch.setattr(int8_files, "time_calls", lambda *_: SimpleNamespace(median_ms=next(timings)))
-    (file := tmp_path / "original.onnx").touch()
-    judging = Int8Files(None, None, None, Goal(speedup=4), tmp_path)
-    assert [judging.measure(file).speedup for _ in range(3)] == [2, 2, 1]
+QUIET, BUSY = (2, 1), (18, 2)  # milliseconds of the original and the candidate
+
+
+@pytest.mark.parametrize(
+    ("turns", "files", "speedups"),
+    [
+        ([QUIET, BUSY, QUIET], "ab", [2, 2]),  # a busy moment is timed again
+        ([QUIET, BUSY, BUSY, BUSY], "ab", [2, 1]),  # and a busy hour does not flatter the candidate
+        ([QUIET, (2, 5), (2.2, 1.1)], "aaa", [2, 2, 2]),  # one slow timing of a file does not decide
+    ],
+)
+def test_a_latency_comes_from_all_of_a_files_timings(turns, files, speedups, monkeypatch, tmp_path):
+    timings, watch = iter(np.ravel(turns)), timing.Stopwatch(None)
+    monkeypatch.setattr(timing, "TURNS", 1)
+    monkeypatch.setattr(timing, "open_runtime", lambda *_: None)
+    monkeypatch.setattr(timing, "milliseconds", lambda _: next(timings))
+    (tmp_path / "original").touch()
+    for content, speedup in zip(files, speedups, strict=True):
+        (tmp_path / "file").write_text(content)
+        assert watch.latency(tmp_path / "file", tmp_path / "original")[1] == speedup
+    assert not list(timings)
 
 
 @pytest.mark.parametrize(
@@ -189,6 +257,9 @@ def test_unlabelled_pictures_never_include_held_out_ones(photos, make_photos, tm
     assert sorted(find_unlabelled(tmp_path, data, card, 0)[0].sources) == sorted((tmp_path / "new").iterdir())
     with pytest.raises(InputError, match="only copies"):
         find_unlabelled(tmp_path / "copies", data, card, 0)
+    extra, prints = find_unlabelled(tmp_path, data, card, 0)
+    taught = replace(card, lineage=extended(card.lineage, {"train": extra}, {"train": prints}))
+    assert len(find_unlabelled(tmp_path, data, taught, 0)[0]) == 3  # they may teach its student too
 
 
 def test_a_folder_without_splits_keeps_the_parts_that_the_model_was_trained_with(make_photos, tmp_path):

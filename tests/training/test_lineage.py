@@ -152,3 +152,12 @@ def test_a_lineage_stays_small():
     generation = Generation.of({"train": keys[0]})
     assert len(generation.bits) <= 1.25 * keys.shape[1]
     assert generation.holds(keys[0], "train").all() and generation.holds(keys[1], "train").mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("history", "side"),
+    [("val test", "test"), ("test val", "val"), ("train test", "train"), ("val train", "train")],
+)
+def test_a_trained_picture_stays_so_and_otherwise_the_last_run_decides(history, side):
+    keys = np.array([7], np.uint64)
+    assert sides_of(tuple(Generation.of({one: keys}) for one in history.split()), keys[:, None]) == side

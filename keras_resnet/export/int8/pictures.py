@@ -16,7 +16,7 @@ from keras_resnet.data.folders import find_pictures
 from keras_resnet.data.images import UnreadablePicture, load_image, unless_unreadable
 from keras_resnet.data.matching import aligned
 from keras_resnet.data.parallel import ordered_map
-from keras_resnet.data.splits import Dataset, Split
+from keras_resnet.data.splits import Dataset, Split, joined
 from keras_resnet.errors import InputError
 from keras_resnet.export.options import FEWEST_PICTURES, Options
 from keras_resnet.progress import say
@@ -29,8 +29,14 @@ class Pictures:
     labels: np.ndarray | None  # of the check pictures, in the model's order
 
 
-def choose_pictures(data: Any, card: Card, options: Options) -> Pictures:
-    dataset = _by_lineage(_open(data, card, options.images), card)
+def choose_pictures(data: Any, card: Card, options: Options, on_val: bool = False) -> Pictures:
+    """`on_val` checks on the pictures that chose the model, which leaves its test pictures untouched."""
+    dataset = _open(data, card, options.images)
+    if on_val and (parted := _by_lineage(dataset, card, ["val"])):
+        say("Checking on the pictures that chose the model; `evaluate` scores it on others.")
+        dataset = parted
+    elif not dataset.held_out:
+        dataset = _by_lineage(dataset, card, ["val", "test", ""]) or dataset
     first = dataset.splits.get("train") or dataset.held_out
     assert first is not None
     held_out = None if dataset.held_out is first else dataset.held_out
@@ -70,16 +76,16 @@ def _open(data: Any, card: Card, images: Any) -> Dataset:
     return open_dataset(data, card, images=images)
 
 
-def _by_lineage(dataset: Dataset, card: Card) -> Dataset:
-    """In data without splits, the pictures that the model trained on calibrate, and the others check."""
-    if dataset.held_out or not (card.lineage or card.held_out):
-        return dataset
-    found, trained = examine(dataset.train), np.zeros(len(dataset.train), bool)
-    trained[found.rows] = np.isin(sides(card, found.prints), ["train", MAYBE_TRAINED])
-    if trained.all() or trained.sum() < FEWEST_PICTURES:
-        return dataset
-    parts = {"train": np.flatnonzero(trained), "test": np.flatnonzero(~trained)}
-    return replace(dataset, splits={name: dataset.train.take(rows) for name, rows in parts.items()})
+def _by_lineage(dataset: Dataset, card: Card, checking: list[str]) -> Dataset | None:
+    """The pictures that the model trained on calibrate, and those of the `checking` sides check."""
+    if not (card.lineage or card.held_out):
+        return None
+    found = examine(whole := joined(list(dataset.splits.values())))
+    known = sides(card, found.prints)
+    trained, others = (found.rows[np.isin(known, own)] for own in (["train", MAYBE_TRAINED], checking))
+    if len(trained) < FEWEST_PICTURES or not len(others):
+        return None
+    return replace(dataset, splits={"train": whole.take(trained), "test": whole.take(others)})
 
 
 def _load(split: Split, count: int, card: Card, seen: set[str]) -> tuple[list[np.ndarray], list[Any]]:

@@ -1,6 +1,6 @@
 """Ever more careful int8 graphs, to be tried until one is accurate enough."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,9 +38,12 @@ class Quantiser:
 
     def integer_attempts(self) -> Iterator[Attempt]:
         """For a device without floats."""
-        yield Attempt(self._usual.rounded, "the usual ranges")
+        return self._by_ranges(())
+
+    def _by_ranges(self, in_float: Collection[str]) -> Iterator[Attempt]:
+        yield Attempt(self._usual.with_float_tensors(in_float), "the usual ranges")
         if self._best is not self._usual:
-            yield Attempt(self._best.rounded, "searched ranges")
+            yield Attempt(self._best.with_float_tensors(in_float), "searched ranges")
 
     def attempts(self, float_scores: bool) -> Iterator[Attempt]:
         """`float_scores` leaves a softmax in float. Other outputs always are."""
@@ -54,9 +57,7 @@ class Quantiser:
             scores.append(last.name)
             if before.op != "Sigmoid":
                 break
-        yield Attempt(self._usual.with_float_tensors(scores), "the usual ranges")
-        if self._best is not self._usual:
-            yield Attempt(self._best.with_float_tensors(scores), "searched ranges")
+        yield from self._by_ranges(scores)
         ranked = [name for name in self._by_sensitivity if name not in scores]
         for count in sorted({int(np.ceil(share * len(ranked))) for share in FLOAT_SHARES}):
             method = f"the {count} most sensitive of {len(ranked)} tensors in float"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_resnet.card import Card
+from keras_resnet.compression import Goal, compress
 from keras_resnet.data.datasets import Data
 from keras_resnet.data.findings import warnings_about
 from keras_resnet.data.fingerprints import extended
@@ -31,6 +32,8 @@ from keras_resnet.training.request import check_seed, read_request, teacher_fiel
 from keras_resnet.training.run import Run
 
 _UNLABELLED = "the unlabelled folder"
+_BUDGET = ("latency_ms", "size_mb", "memory_kb", "max_loss", "format", "threads")
+ORIGINALS_SHARE = 0.25  # of the minutes
 
 
 def train(
@@ -46,6 +49,12 @@ def train(
     images: StrPath | None = None,
     teacher: StrPath | None = "default",
     unlabelled: StrPath | None = None,
+    latency_ms: float | None = None,
+    size_mb: float | None = None,
+    memory_kb: float | None = None,
+    max_loss: float | None = None,
+    format: str | None = None,
+    threads: int | None = None,
     tensorboard: bool = False,
     **overrides: Any,
 ) -> Run:
@@ -62,14 +71,18 @@ def train(
         images: The folder of a table's pictures. By default the table's own.
         teacher: "dinov2-small", any MODEL, or None. By default DINOv2, for unlabelled pictures.
         unlabelled: A folder of more pictures, which the teacher labels.
+        latency_ms, size_mb, memory_kb, max_loss, format, threads: A budget for the int8 file, as in
+            `compress`, which then makes the model from a first one that is kept in `out`/original.
         tensorboard: Also write TensorBoard's logs into the run folder.
         **overrides: `mean`, `std`, or any field of the recipe or of the network's `Spec`, such as `epochs`
             or `minutes`.
     """
-    began = time.monotonic()
+    arguments, began = dict(locals()), time.monotonic()
     check_seed(seed)
     run = Run(Path(out))
     run.check_usable()
+    if budget := {name: value for name in _BUDGET if (value := arguments.pop(name)) is not None}:
+        return _within(budget, run, arguments.pop("overrides") | arguments)
     request = read_request(model, weights, recipe, overrides | teacher_field(teacher, unlabelled))
     if stored := run.stored_settings("train"):
         then, now = request.beside(stored)
@@ -145,10 +158,24 @@ def train(
     return run
 
 
+def _within(budget: dict[str, Any], run: Run, arguments: dict[str, Any]) -> Run:
+    """Both steps resume, and neither is done twice."""
+    if not budget.keys() - {"format", "threads"}:
+        raise InputError(f"{min(budget)} is for a budget; also give --latency-ms, --size-mb or --memory-kb")
+    minutes = arguments.get("minutes")
+    Goal.asked(**budget, minutes=minutes)  # refuse now what `compress` would refuse after the training
+    run.stored_settings("compress")
+    own: dict[str, Any] = {"minutes": minutes * ORIGINALS_SHARE} if minutes else {}
+    original = train(**{**arguments, **own, "out": run.original})
+    say(f"Now making {original} meet the budget.")
+    shared = {name: arguments[name] for name in ("data", "unlabelled", "images", "seed")}
+    return compress(original, out=run, minutes=minutes and minutes - own["minutes"], **budget | shared)
+
+
 def _knowing_too(card: Card | None, teacher: Card) -> Card:
     """A picture that the teacher has trained on is no test of its student."""
     card = card or Card((), teacher.resize)
-    return replace(card, lineage=card.lineage + teacher.lineage, held_out=card.held_out + teacher.held_out)
+    return replace(card, lineage=teacher.lineage + card.lineage, held_out=card.held_out + teacher.held_out)
 
 
 def _announce_data(found: PreparedData, plan: Plan, devices: Devices) -> None:
