@@ -166,6 +166,8 @@ def _within(budget: dict[str, Any], run: Run, arguments: dict[str, Any]) -> Run:
     Goal.asked(**budget, minutes=minutes)  # refuse now what `compress` would refuse after the training
     run.stored_settings("compress")
     own: dict[str, Any] = {"minutes": minutes * ORIGINALS_SHARE} if minutes else {}
+    share = f", in {own['minutes']:g} of the {minutes:g} minutes" if own else ""
+    say(f"First training {run.original}{share}.")
     original = train(**{**arguments, **own, "out": run.original})
     say(f"Now making {original} meet the budget.")
     shared = {name: arguments[name] for name in ("data", "unlabelled", "images", "seed")}
@@ -187,10 +189,8 @@ def _announce_data(found: PreparedData, plan: Plan, devices: Devices) -> None:
     for line in warnings_about(found):
         say(line)
     seen = "Each is stretched whole" if plan.rule.stretch else "The centre of each is scaled"
-    say(
-        f"{seen} to {plan.rule.size[1]} × {plan.rule.size[0]}; "
-        f"their usual width is {found.usual_aspect:.2g} times their height."
-    )
+    usual = f"; their usual shape is {found.usual_aspect:.2g} to 1" * (round(found.usual_aspect, 1) != 1)
+    say(f"{seen} to {plan.rule.size[1]} × {plan.rule.size[0]}{usual}.")
 
 
 def _announce(plan: Plan, devices: Devices) -> None:

@@ -165,7 +165,7 @@ def _verdict(best: Trial, file: Path, search: Search, goal: Goal, test: Split) -
         "chosen": best.name,
         **asdict(measures),
         key: score,
-        f"{key}_interval": task.interval(test.labels, after),
+        f"{key}_interval": task.interval(test.labels, after, test.groups),
         "loss": loss,
         "loss_interval": interval,
         "images": len(test),

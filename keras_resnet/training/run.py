@@ -178,7 +178,8 @@ class Run(os.PathLike[str]):
             return None
         settings = self.record["settings"]
         if (stored := "compress" if "compress" in settings else "train") != command:
-            raise InputError(f"{self} holds a run of `{stored}`; choose another folder")
+            budget = " without a budget" if stored == "train" else ", or of `train` with a budget"
+            raise InputError(f"{self} holds a run of `{stored}`{budget}; choose another folder")
         return settings
 
     def check_same(self, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
