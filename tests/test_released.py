@@ -82,7 +82,9 @@ def test_an_interrupted_run_resumes(released, cli):
     history, split = Run("interrupted").history, (released / "interrupted/split.json").read_bytes()
     with pytest.raises(InputError, match="epochs was 40, is 30"):
         keras_resnet.train("digits", "resnet20", "interrupted", epochs=30, blocks=(1, 1, 1))
-    assert f"Resuming after epoch {len(history)} of 40" in cli(*COMMAND.split(), "interrupted").stderr
+    # The sample was made on two threads. Another number orders the sums otherwise, which training amplifies.
+    resumed = cli(*COMMAND.split(), "interrupted", env={"TF_NUM_INTRAOP_THREADS": "2"})
+    assert f"Resuming after epoch {len(history)} of 40" in resumed.stderr
     run = Run("interrupted")
     assert (run.history[: len(history)], len(run.history)) == (history, 40)
     assert (run.path / "split.json").read_bytes() == split

@@ -179,3 +179,9 @@ def steps_per_epoch(pictures: int, batch_size: int) -> int:
 def balancing_weights(strata: np.ndarray, balance: float) -> np.ndarray:
     weights = np.bincount(strata)[strata] ** -float(balance)
     return weights / weights.mean()
+
+
+def balanced_count(strata: np.ndarray) -> float:
+    """How many pictures there would be if every class were like the small ones. One stray class is not."""
+    sizes = np.unique(strata, return_counts=True)[1]
+    return min(float(np.quantile(sizes, 0.25)) * len(sizes), len(strata))

@@ -13,7 +13,7 @@ import numpy as np
 
 from keras_resnet.builders import ResNet, read_weights
 from keras_resnet.card import Card
-from keras_resnet.data.batches import PictureCache, TrainingBatches, ValidationBatches
+from keras_resnet.data.batches import PictureCache, TrainingBatches, ValidationBatches, balanced_count
 from keras_resnet.data.images import load_batches
 from keras_resnet.data.splits import Dataset, Split
 from keras_resnet.errors import InputError
@@ -190,7 +190,8 @@ class Trainer:
 
     def set_length(self, deadline: float | None) -> None:
         """Fit the rate and the epochs to all the pictures, and make a run with a `deadline` end by then."""
-        count, recipe = len(self.data.train) + len(self._unlabelled or ()), self.recipe
+        train, recipe = self.data.train, self.recipe
+        count = (balanced_count(train.strata) if recipe.balance else len(train)) + len(self._unlabelled or ())
         if count < recipe.full_rate_pictures:  # large steps on a few pictures undo the pretraining
             rate = recipe.learning_rate * (count / recipe.full_rate_pictures) ** (2 / 3)
             self.plan = replace(self.plan, recipe=replace(recipe, learning_rate=float(f"{rate:.3g}")))

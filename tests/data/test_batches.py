@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from keras_resnet import ResizeRule, TrainingBatches, ValidationBatches, open_dataset
 from keras_resnet.data.augment import AUGMENTATIONS
-from keras_resnet.data.batches import PictureCache
+from keras_resnet.data.batches import PictureCache, balanced_count
 
 RULE = ResizeRule((12, 12), 1.0)
 
@@ -112,3 +112,10 @@ print(*logs["lambda"], *logs["val_lambda"])
 """
     means = python("-c", program, env={"KERAS_BACKEND": "jax"}).stdout.split()
     assert list(map(float, means)) == pytest.approx([np.mean(np.arange(10) ** 3)] * 6)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "count"), [([80] * 5, 400), ([200] * 5 + [10] * 5, 100), ([100] * 4 + [1], 401)]
+)
+def test_many_rare_classes_count_as_few_pictures_and_one_does_not(sizes, count):
+    assert balanced_count(np.repeat(range(len(sizes)), sizes)) == count
