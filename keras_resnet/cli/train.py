@@ -80,7 +80,7 @@ def train(
 ) -> None:
     """Train a model that gives a class, tags or numbers."""
     own = dict(locals())  # each is named as in Python
-    from keras_resnet import train
+    import keras_resnet
 
     overrides = dict(map(_field_and_value, own.pop("changes") or []))
     length = {name: value for name in ("epochs", "minutes") if (value := own.pop(name)) is not None}
@@ -88,7 +88,7 @@ def train(
     if taken := overrides.keys() & own.keys():
         raise InputError(f"{min(taken)} has an option of its own; see keras-resnet train --help")
     stop_on_interrupt()
-    tell_result(lambda: train(**own | overrides | length))
+    tell_result(lambda: keras_resnet.train(**own | overrides | length))
 
 
 def stop_on_interrupt() -> None:

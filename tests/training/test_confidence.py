@@ -124,7 +124,7 @@ def trained(digits, tmp_path_factory):
     drawn, asked, targets, ask = [], [], TrainingBatches._targets, trainer.Trainer._ask_about_held
 
     def asking(self):
-        asked.append((self._held, int(self._student.optimizer.iterations.numpy())))
+        asked.append((self._held.rows, int(self._student.optimizer.iterations.numpy())))
         ask(self)
 
     def drawing(self, rows):
