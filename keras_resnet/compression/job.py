@@ -22,7 +22,7 @@ from keras_resnet.export.runs import keep_measured
 from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.runtimes import KerasRuntime
 from keras_resnet.inference.saving import save_model
-from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD, load_keras, locate
+from keras_resnet.inference.sources import RUN_MODEL, load_keras, locate
 from keras_resnet.progress import say
 from keras_resnet.training.calibration import calibrate
 from keras_resnet.training.devices import find_devices
@@ -137,7 +137,7 @@ def _recipe_for(model: Any) -> tuple[Recipe, int]:
     """Distilling, with the augmentation that the model's run found safe, and the seed of its split."""
     recipe = DISTILLING
     file = locate(model)[1]
-    if not (isinstance(file, Path) and file.name == RUN_MODEL and (file.parent / RUN_RECORD).is_file()):
+    if not (isinstance(file, Path) and file.name == RUN_MODEL and Run(file.parent).is_run):
         return recipe, 0
     settings = Run(file.parent).record["settings"]
     names = "augment", "flip", "turns", "lighting", "val_share", "balance", "fewest_test"

@@ -12,7 +12,7 @@ from keras_resnet.card import Card, stored_card
 from keras_resnet.data.fingerprints import digest
 from keras_resnet.environment import import_keras
 from keras_resnet.errors import InputError, check_number
-from keras_resnet.inference.sources import RUN_MODEL, RUN_RECORD, locate, reading
+from keras_resnet.inference.sources import RUN_MODEL, locate, reading
 from keras_resnet.models.family import name_of
 from keras_resnet.models.spec import Spec
 from keras_resnet.resize_rule import ResizeRule
@@ -146,14 +146,14 @@ def _starting_point(model: Any, weights: Any) -> tuple[Spec, Any, Base | None]:
             "model must be a name, a Spec, a run folder or a .keras file; "
             "a Keras model goes through its own fit"
         )
-    if isinstance(model, Spec) or not (is_path(model) or Path(model, RUN_RECORD).is_file()):
+    if isinstance(model, Spec) or not (is_path(model) or Run(Path(model)).is_run):
         spec, weights = (model, weights) if isinstance(model, Spec) else parse_name(str(model), weights)
         return spec, weights, _ancestor(weights)
     kind, file = locate(model)
     if kind != "keras":
         raise InputError(f"{file} is an exported file, which cannot be trained; give its run folder")
     with reading(file, "Keras"):
-        if file.name == RUN_MODEL and (file.parent / RUN_RECORD).is_file():
+        if file.name == RUN_MODEL and Run(file.parent).is_run:
             record, card = Run(file.parent).record, stored_card(file)
             spec = Spec.from_dict(record["settings"]["network"])
         else:
