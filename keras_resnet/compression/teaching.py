@@ -41,6 +41,7 @@ DISTILLING = RECIPES["finetune"].override(
     balance=1.0,
     calibrate=False,  # on `val`, after the search
     fewest_test=0,
+    pull_back=False,
     trained_stages=None,
     norm="batch",
 )

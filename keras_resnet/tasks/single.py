@@ -14,6 +14,8 @@ from keras_resnet.text import some
 
 SHARPENING = 5  # labels smoothed by 0.1 leave logits that want about 1.5 times their size
 FEWEST_FOR_EVIDENCE = 20
+# Of the skew. A network learns a rare class's few pictures by heart, and then favours the common classes.
+USUALLY_GIVEN_BACK = -0.5
 
 
 @dataclass(frozen=True)
@@ -102,21 +104,21 @@ class SingleLabel(Task):
     def calibration(
         self, labels: np.ndarray, logits: np.ndarray, skew: np.ndarray, smoothing: float
     ) -> Calibration:
-        """A temperature, and how much of the skew to give back: a network that fits well feels less of it."""
+        """A temperature, and how much of the skew to give back, or to add to."""
         from scipy.special import log_softmax
 
         # Platt's targets, so that a few pictures without a mistake do not prove that there are none.
         doubt = 1 / (len(labels) + 2)
         targets = (1 - doubt) * self.targets(labels, len(skew)) + doubt / len(skew)
 
-        def shift(less: np.ndarray) -> np.ndarray:
-            return skew * np.clip(1 - less[0], 0, 1)
+        def shift(more: np.ndarray) -> np.ndarray:
+            return skew * np.clip(USUALLY_GIVEN_BACK + more[0], -1, 1)
 
-        def loss(scale: float, less: np.ndarray) -> float:
-            return -(targets * log_softmax(scale * logits + shift(less), axis=1)).sum()
+        def loss(scale: float, more: np.ndarray) -> float:
+            return -(targets * log_softmax(scale * logits + shift(more), axis=1)).sum()
 
-        scale, less = most_likely(loss, 1 + SHARPENING * smoothing, 1)
-        return Calibration(self, scale, shift(less))
+        scale, more = most_likely(loss, 1 + SHARPENING * smoothing, 1)
+        return Calibration(self, scale, shift(more))
 
     def evidence(self, head: Head, logits: np.ndarray) -> tuple[Head, np.ndarray] | None:
         """How far the best logit stands out, past where the second best usually is."""

@@ -87,7 +87,7 @@ def careful(request: Request, data: PreparedData) -> Request:
         changes |= {"probe_first": True}
     if absent or share < MOST:
         changes |= {"norm": "frozen", "label_smoothing": 0.0, "full_rate_pictures": 0, "calibrate": False}
-        changes |= {"trained_stages": 0} if absent or new else {}
+        changes |= {"pull_back": False} | ({"trained_stages": 0} if absent or new else {})
         changes |= (
             {} if new else {"learning_rate": request.recipe.learning_rate * share, "min_epoch_steps": 4}
         )

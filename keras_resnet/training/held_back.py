@@ -1,4 +1,4 @@
-"""Training pictures that wait for the last pass, so that the network's answers to them can calibrate it."""
+"""Training pictures that wait for the last pass, so that they can judge and calibrate the network."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,8 @@ class HeldBack:
 
     @classmethod
     def of(cls, run: Run, plan: Plan, data: Dataset, seen: np.ndarray) -> "HeldBack":
-        needed = plan.recipe.calibrate and not plan.calibrates_on_val(data)
+        recipe = plan.recipe
+        needed = (recipe.pull_back and plan.steps) or (recipe.calibrate and not plan.calibrates_on_val(data))
         return cls(
             run, data.train, rows_to_hold_back(data.train, seen, plan.seed) if needed else np.empty(0, int)
         )

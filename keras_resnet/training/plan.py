@@ -66,9 +66,9 @@ class Plan:
 
     @property
     def last_pass(self) -> int:
-        """The first epoch in which the pictures that were held back for calibration are trained on too."""
+        """The first epoch in which the pictures that were held back are trained on too."""
         epoch = min(round(self.epochs * (1 - self.recipe.last_pass)), self.epochs - 1)
-        return max(epoch, 0) if self.recipe.calibrate else 0
+        return max(epoch, 0) if self.recipe.calibrate or self.recipe.pull_back else 0
 
     def to_settings(self) -> dict[str, Any]:
         parts = {"recipe": asdict(self.recipe), "network": self.spec.to_dict(), "resize": asdict(self.rule)}

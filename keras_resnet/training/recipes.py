@@ -64,6 +64,7 @@ class Recipe:
     pixel_mean: bool = False
     zero_gamma: bool = False
     probe_first: bool = False
+    pull_back: bool = False
     trained_stages: int | None = None
     norm: str = "batch"
     precision: str = "auto"
@@ -181,6 +182,7 @@ _FINETUNE = Recipe(
     fewest_test=24,
     fewest_to_choose=200,
     probe_first=True,
+    pull_back=True,
     trained_stages=4,
     norm="frozen",
 )

@@ -24,7 +24,6 @@ from keras_resnet.models.backbone import freeze
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import say
 from keras_resnet.resize_rule import ResizeRule
-from keras_resnet.tasks.base import Head
 from keras_resnet.training import budget, novelty, teachers
 from keras_resnet.training.calibration import calibrate, carried_over
 from keras_resnet.training.checkpoint import values_of
@@ -35,6 +34,7 @@ from keras_resnet.training.fitting import fit, prepare
 from keras_resnet.training.held_back import HeldBack
 from keras_resnet.training.plan import Plan
 from keras_resnet.training.probe import BATCH, decoded, features_of, fit_head, pooled_body
+from keras_resnet.training.pulling_back import best_share, blended
 from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.run import Run
 from keras_resnet.training.symmetries import with_augmentation
@@ -97,6 +97,7 @@ class Trainer:
             self._start = head.get_weights()
         head.set_weights([self._start[0], np.where(self._absent, SILENCED, self._start[1])])
         weights = devices.agree(self.product.get_weights())
+        self._first_body = weights[:-2] if recipe.pull_back else []
         with devices.scope():
             precision = devices.precision if recipe.precision == "auto" else recipe.precision
             self.model = self._build(
@@ -139,13 +140,30 @@ class Trainer:
 
     def _ask_about_held(self) -> None:
         """While the network has not trained on them, and at the picture size that it is used to."""
-        if self._held.rows.size and self.plan.last_pass:
-            features = self._features(self._held.pictures, self.plan.phases(self.plan.last_pass - 1)[0].size)
-            self._store_answers(features, values_of(self.model.weights[-2:]))
+        if not (self._held.rows.size and self.plan.last_pass):
+            return
+        pictures, size = self._held.pictures, self.plan.phases(self.plan.last_pass - 1)[0].size
+        *body, kernel, bias = values_of(self.model.weights)
 
-    def _store_answers(self, features: np.ndarray, head: Head) -> None:
+        def keep_share(share: float) -> None:
+            self.model.set_weights([*blended(self._first_body, body, share), kernel, bias])
+
+        def logits_at(share: float) -> np.ndarray:
+            if share < 1:
+                keep_share(share)
+            return np.asarray(self.devices.agree(self._features(pictures, size) @ kernel + bias))
+
+        if not self.recipe.pull_back:
+            return self._store_answers(logits_at(1))
+        share, logits = best_share(logits_at, pictures)
+        keep_share(share)
+        self._store_answers(logits)
+        if share < 1 and self.devices.writes:
+            say(f"Keeping {share:.0%} of the change so far, as judged on {len(pictures)} held-back pictures.")
+
+    def _store_answers(self, logits: np.ndarray) -> None:
         if self.devices.writes:
-            self._held.store(features @ head[0] + head[1])
+            self._held.store(logits)
 
     @contextmanager
     def _answering(self, size: tuple[int, int]) -> Iterator[tuple[keras.Model, ResizeRule]]:
@@ -209,7 +227,9 @@ class Trainer:
         left, starting, step = self.devices.agree_on_json([deadline - time.monotonic(), *timings])
         counts = (
             len(self._watched or ()),
-            len(self.data.held_out or self.data.train) + min(len(self.data.train), novelty.PICTURES),
+            len(self.data.held_out or self.data.train)
+            + min(len(self.data.train), novelty.PICTURES)
+            + 2 * len(self._held.rows),
         )
         self.plan = budget.within(self.plan, left, starting, step, *counts)
         say(f"A step takes {step:.2g} s, and {max(left, 0):.0f} s are left.")
@@ -277,7 +297,7 @@ class Trainer:
         features = self._features(train, self.plan.rule.size)
         if self._held.rows.size:
             head = fit_head(features[rest], train.take(rest), self.recipe.balance or 0, PROBE_INVERSE_PENALTY)
-            self._store_answers(features[self._held.rows], head)
+            self._store_answers(features[self._held.rows] @ head[0] + head[1])
         history = [{"epoch": 0, "step": 0, **self._probe(features, train, PROBE_INVERSE_PENALTY)}]
         if self.devices.writes:
             self.run.write_history(history)

@@ -44,10 +44,10 @@ def test_the_temperature_and_the_class_shares_are_recovered():
     assert [scale, *shift] == pytest.approx([2, *(0.6 * skew)], abs=0.12)
 
 
-def test_without_held_out_pictures_smoothing_and_balance_are_undone_by_rule():
+def test_without_held_out_pictures_smoothing_is_undone_and_rare_classes_keep_a_lead():
     skew = np.array([1.0, -1.0])
     _, scale, shift = SingleLabel().calibration(np.empty(0, int), np.empty((0, 2)), skew, smoothing=0.1)
-    assert [scale, *shift] == pytest.approx([1.5, 1, -1], abs=1e-3)
+    assert [scale, *shift] == pytest.approx([1.5, -0.5, 0.5], abs=1e-3)
 
 
 def test_a_few_pictures_without_a_mistake_do_not_make_a_model_certain():

@@ -1,0 +1,38 @@
+"""Keep only as much of fine-tuning's change to the body as helps on pictures that it has not trained on.
+
+Where the pretrained features already suit the pictures, much of the change only learns them by heart.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from keras_resnet.data.splits import Split
+from keras_resnet.training.checkpointer import Weights
+
+SHARES = (1.0, 0.8, 0.6, 0.4, 0.2)
+SCALES = np.geomspace(0.5, 4, 10)  # of the logits, whose size changes with the share
+FEWEST_PICTURES = 10
+# A few pictures without a mistake favour the surest network, so keeping all must win by this summed loss.
+HEAD_START = 5.0
+
+
+def blended(start: Weights, now: Weights, share: float) -> Iterator[np.ndarray]:
+    return (first + share * (last - first) for first, last in zip(start, now, strict=True))
+
+
+def best_share(logits_at: Callable[[float], np.ndarray], pictures: Split) -> tuple[float, np.ndarray]:
+    """Go back in steps while the loss falls. Gives the share of the change to keep, and its logits."""
+    best = SHARES[0], logits_at(SHARES[0])
+    least = _least_loss(best[1], pictures) + HEAD_START / len(pictures)
+    for share in SHARES[1:] if len(pictures) >= FEWEST_PICTURES else ():
+        if (loss := _least_loss(logits := logits_at(share), pictures)) >= least:
+            break
+        best, least = (share, logits), loss
+    return best
+
+
+def _least_loss(logits: np.ndarray, pictures: Split) -> float:
+    loss, _ = pictures.task.loss(from_logits=True, smoothing=0)
+    targets = pictures.task.targets(pictures.labels, logits.shape[1])
+    return min(float(loss(targets, np.float32(scale) * logits)) for scale in SCALES)
