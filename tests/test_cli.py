@@ -10,7 +10,7 @@ def test_quick_commands_load_no_framework(python, command):
         "atexit.register(lambda: print(*sys.modules)); main()"
     )
     loaded = set(python("-c", program, command).stdout.splitlines()[-1].split())
-    assert "typer" in loaded
+    assert "click" in loaded
     assert not loaded & {"keras", "tensorflow", "jax", "sklearn"}
 
 

@@ -6,7 +6,7 @@ import os
 import sys
 from importlib import import_module
 
-import typer
+import click
 
 from keras_resnet.environment import set_library_defaults
 from keras_resnet.errors import KerasResNetError
@@ -17,16 +17,12 @@ COMMANDS = ("models", "predict", "inspect", "train", "evaluate", "embed", "expor
 
 
 def main() -> None:
-    app = typer.Typer(
+    asked = [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS  # each takes time to import
+    app = click.Group(
+        commands=[getattr(import_module(f"{__name__}.{name}"), name) for name in asked],
         help="From a folder of photos to a trained ResNet in a small, fast, checked file.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
+        context_settings={"show_default": True},
     )
-    app.callback()(lambda: None)  # so that a lone command is still called by its name
-    for name in [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS:  # each takes time to set up
-        app.command()(getattr(import_module(f"{__name__}.{name}"), name))
     set_library_defaults()
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has no letters for many names
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -2,23 +2,31 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated
 
-import typer
+import click
 
-from keras_resnet.cli.predict import MODEL_HELP, RuntimeOption
+from keras_resnet.cli import options
 from keras_resnet.text import printable
 
 
+@click.command()
+@click.argument("models", nargs=-1, required=True, help=options.MODEL_HELP)
+@click.option(
+    "--batch-size", type=click.IntRange(1), default=16, help="Pictures a call when measuring throughput."
+)
+@click.option("--seconds", type=click.FloatRange(0), default=2.0, help="How long to time each model.")
+@click.option(
+    "--threads", type=click.IntRange(1), help="For .onnx and .tflite files.", show_default="every core"
+)
+@options.runtime
+@options.as_json()
 def benchmark(
-    models: Annotated[list[str], typer.Argument(help=MODEL_HELP)],
-    batch_size: Annotated[int, typer.Option(min=1, help="Pictures a call when measuring throughput.")] = 16,
-    seconds: Annotated[float, typer.Option(min=0, help="How long to time each model.")] = 2.0,
-    threads: Annotated[
-        int | None, typer.Option(min=1, help="For .onnx and .tflite files.", show_default="every core")
-    ] = None,
-    runtime: RuntimeOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    models: tuple[str, ...],
+    batch_size: int,
+    seconds: float,
+    threads: int | None,
+    runtime: str | None,
+    as_json: bool,
 ) -> None:
     """Measure latency and throughput on this machine."""
     from keras_resnet.inference import benchmark as timing
@@ -33,11 +41,11 @@ def benchmark(
             model, batch_size=batch_size, seconds=seconds, threads=threads, runtime=runtime
         )
         if as_json:
-            typer.echo(json.dumps(asdict(result) | {"model": model}))
+            click.echo(json.dumps(asdict(result) | {"model": model}))
             continue
         if position == 0:
-            typer.echo(row.format("model", "runtime", "size", "latency ms", "p90 ms", "batch", "pictures/s"))
+            click.echo(row.format("model", "runtime", "size", "latency ms", "p90 ms", "batch", "pictures/s"))
         size = "x".join(map(str, result.size))
         latencies = f"{result.latency_ms:.2f}", f"{result.latency_p90_ms:.2f}"
         rate = f"{result.images_per_second:.1f}"
-        typer.echo(row.format(name, result.runtime, size, *latencies, result.batch_size, rate))
+        click.echo(row.format(name, result.runtime, size, *latencies, result.batch_size, rate))

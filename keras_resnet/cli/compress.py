@@ -1,41 +1,27 @@
 """keras-resnet compress"""
 
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
-from keras_resnet.cli.targets import (
-    FormatOption,
-    LatencyOption,
-    LossOption,
-    MemoryOption,
-    SizeOption,
-    ThreadsOption,
-    tell_result,
-)
-from keras_resnet.cli.train import DATA_HELP, ImagesOption, stop_on_interrupt
+from keras_resnet.cli import options
+from keras_resnet.cli.targets import tell_result, with_targets
+from keras_resnet.cli.train import stop_on_interrupt
 from keras_resnet.environment import require, use_tensorflow
 
 
-def compress(
-    model: Annotated[str, typer.Argument(help="A run folder or a .keras file.")],
-    data: Annotated[str, typer.Argument(help=DATA_HELP)],
-    out: Annotated[Path, typer.Option(help="The new run folder. The same command resumes the search.")],
-    speedup: Annotated[float | None, typer.Option(help="Times as fast as the model's own int8 file.")] = None,
-    latency_ms: LatencyOption = None,
-    size_mb: SizeOption = None,
-    memory_kb: MemoryOption = None,
-    max_loss: LossOption = None,
-    minutes: Annotated[float | None, typer.Option(help="A time budget. More time trains for longer.")] = None,
-    format: FormatOption = None,
-    threads: ThreadsOption = None,
-    unlabelled: Annotated[Path | None, typer.Option(help="A folder of more pictures to learn from.")] = None,
-    images: ImagesOption = None,
-    seed: Annotated[int, typer.Option(help="Decides the order and the augmentation.")] = 0,
-) -> None:
+@click.command()
+@click.argument("model", help="A run folder or a .keras file.")
+@options.data
+@options.out(required=True, help="The new run folder. The same command resumes the search.")
+@click.option("--speedup", type=float, help="Times as fast as the model's own int8 file.")
+@with_targets
+@click.option("--minutes", type=float, help="A time budget. More time trains for longer.")
+@click.option("--unlabelled", type=options.PATH, help="A folder of more pictures to learn from.")
+@options.images
+@click.option("--seed", default=0, help="Decides the order and the augmentation.")
+def compress(**arguments: Any) -> None:
     """Find a smaller, faster ResNet for the same job. Give one target or several."""
-    arguments = dict(locals())  # each is named as in Python
     require("export", "compress")
     use_tensorflow()
     from keras_resnet import compression

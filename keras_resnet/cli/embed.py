@@ -1,20 +1,20 @@
 """keras-resnet embed"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from keras_resnet.cli.predict import MODEL_HELP, pictures_at
+from keras_resnet.cli import options
+from keras_resnet.cli.predict import pictures_at
 from keras_resnet.errors import InputError
 from keras_resnet.text import printable
 
 
-def embed(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
-    images: Annotated[list[Path], typer.Argument(help="Pictures, or folders to search for them.")],
-    out: Annotated[Path, typer.Option(help="An .npz file, which gets the arrays `files` and `embeddings`.")],
-) -> None:
+@click.command()
+@options.model
+@options.pictures
+@options.out(required=True, help="An .npz file, which gets the arrays `files` and `embeddings`.")
+def embed(model: str, images: tuple[Path, ...], out: Path) -> None:
     """Save a vector of features for each picture, to search or cluster by."""
     import numpy as np
 
@@ -29,12 +29,13 @@ def embed(
         files, track(open_embedder(model).stream(files), "Embedding", len(files)), strict=True
     ):
         if isinstance(result, Exception):
-            typer.echo(f"Error: {printable(str(result))}", err=True)
+            click.echo(f"Error: {printable(str(result))}", err=True)
             failed = True
         else:
             vectors[str(file)] = result
     if vectors:
         with atomic(out) as draft, draft.open("wb") as written:
             np.savez(written, files=list(vectors), embeddings=(rows := np.stack(list(vectors.values()))))
-        typer.echo(printable(f"{len(rows)} embeddings of {rows.shape[1]} numbers are in {out}"))
-    raise typer.Exit(failed)
+        click.echo(printable(f"{len(rows)} embeddings of {rows.shape[1]} numbers are in {out}"))
+    if failed:
+        raise click.exceptions.Exit(1)

@@ -1,27 +1,25 @@
 """keras-resnet evaluate"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from keras_resnet.cli.predict import MODEL_HELP
-from keras_resnet.cli.train import DATA_HELP, ImagesOption
+from keras_resnet.cli import options
 from keras_resnet.files import to_json
 from keras_resnet.progress import say
 from keras_resnet.text import printable
 
 
+@click.command()
+@options.model
+@options.data
+@click.option("--crops", default=1, help="1, or 10 to average the centre, corners and mirrors.")
+@click.option("--split", help="train, val, test or all.", show_default="the held-out pictures")
+@options.images
+@options.out(metavar="PAGE", help="Also write a report, as .html.")
+@options.as_json(help="Print one JSON object.")
 def evaluate(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
-    data: Annotated[str, typer.Argument(help=DATA_HELP)],
-    crops: Annotated[int, typer.Option(help="1, or 10 to average the centre, corners and mirrors.")] = 1,
-    split: Annotated[
-        str | None, typer.Option(help="train, val, test or all.", show_default="the held-out pictures")
-    ] = None,
-    images: ImagesOption = None,
-    out: Annotated[Path | None, typer.Option(metavar="PAGE", help="Also write a report, as .html.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    model: str, data: str, crops: int, split: str | None, images: Path | None, out: Path | None, as_json: bool
 ) -> None:
     """Score a model on labelled pictures that it did not train on."""
     from keras_resnet import evaluating
@@ -36,6 +34,6 @@ def evaluate(
     lines = (
         [to_json(result)] if as_json else map(printable, evaluation.describe(result, classifier.card.task))
     )
-    typer.echo("\n".join(lines))
+    click.echo("\n".join(lines))
     if out:
         say(f"The report is {out}")

@@ -1,10 +1,11 @@
 """`keras-resnet models`"""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
+from keras_resnet.cli import options
 from keras_resnet.models.cost import cost
 from keras_resnet.models.family import FAMILY
 from keras_resnet.weights.catalog import checkpoints_of, nearest_pretrained
@@ -12,9 +13,9 @@ from keras_resnet.weights.catalog import checkpoints_of, nearest_pretrained
 _COLUMNS = "{:<34} {:>7} {:>7} {:>4} {:>5}  {}"
 
 
-def models(
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
-) -> None:
+@click.command()
+@options.as_json()
+def models(as_json: bool) -> None:
     """List every architecture and its pretrained checkpoints."""
     records = _records()
     if as_json:

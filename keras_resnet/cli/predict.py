@@ -2,29 +2,27 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
 
-import typer
+import click
 
+from keras_resnet.cli import options
 from keras_resnet.errors import InputError
 from keras_resnet.text import printable
 
-MODEL_HELP = "A catalog name, a run folder, or a .keras, .onnx, .tflite or SavedModel path."
-RuntimeOption = Annotated[
-    Literal["openvino"] | None, typer.Option(help="Run an ONNX file in this, in place of ONNX Runtime.")
-]
 
-
+@click.command()
+@options.model
+@options.pictures
+@click.option("--top", type=click.IntRange(1), default=5, help="How many labels to give for each picture.")
+@options.as_json()
+@click.option(
+    "--cache/--no-cache",
+    default=True,
+    help="Run a name or a run from a cached ONNX copy. Without it, Keras can use a GPU.",
+)
+@options.runtime
 def predict(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
-    images: Annotated[list[Path], typer.Argument(help="Pictures, or folders to search for them.")],
-    top: Annotated[int, typer.Option(min=1, help="How many labels to give for each picture.")] = 5,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
-    cache: Annotated[
-        bool,
-        typer.Option(help="Run a name or a run from a cached ONNX copy. Without it, Keras can use a GPU."),
-    ] = True,
-    runtime: RuntimeOption = None,
+    model: str, images: tuple[Path, ...], top: int, as_json: bool, cache: bool, runtime: str | None
 ) -> None:
     """Label pictures."""
     from keras_resnet.cli.onnx_cache import open_cached
@@ -36,18 +34,18 @@ def predict(
     failed = False
     for file, result in zip(files, classifier.answers(files, top), strict=True):
         if isinstance(result, UnreadablePicture):
-            typer.echo(f"Error: {printable(str(result))}", err=True)
+            click.echo(f"Error: {printable(str(result))}", err=True)
             failed = True
             continue
         task, unknown = classifier.card.task, result.unknown
         if as_json:
             told = {} if unknown is None else {"unknown": unknown}
-            typer.echo(json.dumps({"file": str(file), **task.to_json(result), **told}))
+            click.echo(json.dumps({"file": str(file), **task.to_json(result), **told}))
         else:
             lines = ["unknown: it is unlike the training pictures"] * bool(unknown) + task.to_lines(result)
-            typer.echo("\n  ".join(map(printable, [str(file), *lines])))
+            click.echo("\n  ".join(map(printable, [str(file), *lines])))
     if failed:
-        raise typer.Exit(1)
+        raise click.exceptions.Exit(1)
 
 
 def pictures_at(path: Path) -> list[Path]:

@@ -1,22 +1,33 @@
 """The targets that `train` and `compress` share, and how either tells its result."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import typer
+import click
 
 from keras_resnet.text import printable
 
 MISSED = 3  # the exit status; 1 is for errors, and 2 for a command that is mistyped
 
-LatencyOption = Annotated[float | None, typer.Option(help="The most time for one picture in int8, here.")]
-SizeOption = Annotated[float | None, typer.Option(help="The largest int8 file.")]
-MemoryOption = Annotated[float | None, typer.Option(help="The most RAM in TFLite Micro, in KiB.")]
-LossOption = Annotated[float | None, typer.Option(help="The most points of the score to give up for that.")]
-FormatOption = Annotated[
-    Literal["onnx", "tflite"] | None, typer.Option(help="Whose runtime is the judge.", show_default="onnx")
-]
-ThreadsOption = Annotated[int | None, typer.Option(help="For the timing.", show_default="every core")]
+_OPTIONS = (
+    click.option("--latency-ms", type=float, help="The most time for one picture in int8, here."),
+    click.option("--size-mb", type=float, help="The largest int8 file."),
+    click.option("--memory-kb", type=float, help="The most RAM in TFLite Micro, in KiB."),
+    click.option("--max-loss", type=float, help="The most points of the score to give up for that."),
+    click.option(
+        "--format",
+        type=click.Choice(["onnx", "tflite"]),
+        help="Whose runtime is the judge.",
+        show_default="onnx",
+    ),
+    click.option("--threads", type=int, help="For the timing.", show_default="every core"),
+)
+
+
+def with_targets(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
 
 
 def tell_result(make_run: Callable[[], Any]) -> None:
@@ -27,13 +38,13 @@ def tell_result(make_run: Callable[[], Any]) -> None:
         run = make_run()
     except TargetMissed as missed:
         _show(missed.run)
-        typer.echo(f"Error: {printable(str(missed))}", err=True)
-        raise typer.Exit(MISSED) from None
+        click.echo(f"Error: {printable(str(missed))}", err=True)
+        raise click.exceptions.Exit(MISSED) from None
     if "compression" in run.record:
         _show(run)
     else:
-        typer.echo("\n".join(map(printable, describe(run.record["result"], run.task))))
-    typer.echo(printable(f"The model is in {run}, and its report is {run.path / 'report.html'}"))
+        click.echo("\n".join(map(printable, describe(run.record["result"], run.task))))
+    click.echo(printable(f"The model is in {run}, and its report is {run.path / 'report.html'}"))
 
 
 def _show(run: Any) -> None:
@@ -41,7 +52,7 @@ def _show(run: Any) -> None:
     original, interval = result["original"], " to ".join(map(metric.show, result[f"{metric.key}_interval"]))
     least, most = result["loss_interval"]
     chosen = next(trial for trial in result["trials"] if trial["name"] == result["chosen"])
-    typer.echo(
+    click.echo(
         f"Chose {chosen['description']}\n"
         f"In int8: {result['latency_ms']:.2f} ms against {original['latency_ms']:.2f}, "
         f"{result['speedup']:.1f}× as fast; "
@@ -53,6 +64,6 @@ def _show(run: Any) -> None:
         f"a loss of {result['loss']:.1f} {run.task.points_title} ({least:.1f} to {most:.1f})"
     )
     if arena := result.get("arena_bytes"):
-        typer.echo(
+        click.echo(
             f"In TFLite Micro it needs {arena / 1024:.0f} KiB; export it with --platform microcontroller"
         )

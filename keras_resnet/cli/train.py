@@ -4,87 +4,60 @@ import ast
 import os
 import signal
 import sys
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from keras_resnet.cli.targets import (
-    FormatOption,
-    LatencyOption,
-    LossOption,
-    MemoryOption,
-    SizeOption,
-    ThreadsOption,
-    tell_result,
-)
+from keras_resnet.cli import options
+from keras_resnet.cli.targets import tell_result, with_targets
 from keras_resnet.errors import InputError
 
-DATA_HELP = "A folder of class folders or of splits, a .csv or .tsv table, or tfds:NAME."
-ImagesOption = Annotated[
-    Path | None, typer.Option(help="The folder of a table's pictures.", show_default="the table's own")
-]
-TaskOption = Annotated[
-    str | None, typer.Option(help="single, multilabel or regression.", show_default="from the targets")
-]
-TargetOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="COLUMN", help="A table's target; may be repeated.", show_default="all but ids"),
-]
 _WORDS = {"true": True, "false": False, "none": None}
 
 
-def train(
-    data: Annotated[str, typer.Argument(help=DATA_HELP)],
-    out: Annotated[Path, typer.Option(help="The run folder. The same command resumes an unfinished run.")],
-    model: Annotated[
-        str | None, typer.Option(help="A catalog name, or a run to start from.", show_default="the recipe's")
-    ] = None,
-    weights: Annotated[
-        str, typer.Option(help="imagenet, a checkpoint's tag, a file, or none.", show_default="the recipe's")
-    ] = "default",
-    recipe: Annotated[
-        str | None,
-        typer.Option(
-            help="finetune, probe, cifar, imagenet or tricks.", show_default="finetune if pretrained"
-        ),
-    ] = None,
-    task: TaskOption = None,
-    target: TargetOption = None,
-    images: ImagesOption = None,
-    epochs: Annotated[int | None, typer.Option(help="The schedule stretches or shrinks to fit.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="Train for this long, in place of --epochs.")] = None,
-    teacher: Annotated[
-        str,
-        typer.Option(
-            help="dinov2-small, any model, or none.", show_default="dinov2-small, with --unlabelled"
-        ),
-    ] = "default",
-    unlabelled: Annotated[
-        Path | None, typer.Option(help="A folder of more pictures, which the teacher labels.")
-    ] = None,
-    latency_ms: LatencyOption = None,
-    size_mb: SizeOption = None,
-    memory_kb: MemoryOption = None,
-    max_loss: LossOption = None,
-    format: FormatOption = None,
-    threads: ThreadsOption = None,
-    seed: Annotated[int, typer.Option(help="Decides the split, the order and the augmentation.")] = 0,
-    changes: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="FIELD=VALUE", help="Override a field of the recipe or the network."),
-    ] = None,
-    tensorboard: Annotated[
-        bool, typer.Option("--tensorboard", help="Also write TensorBoard's logs.")
-    ] = False,
-) -> None:
+@click.command()
+@options.data
+@options.out(required=True, help="The run folder. The same command resumes an unfinished run.")
+@click.option("--model", help="A catalog name, or a run to start from.", show_default="the recipe's")
+@click.option(
+    "--weights",
+    default="default",
+    help="imagenet, a checkpoint's tag, a file, or none.",
+    show_default="the recipe's",
+)
+@click.option(
+    "--recipe", help="finetune, probe, cifar, imagenet or tricks.", show_default="finetune if pretrained"
+)
+@options.task
+@options.target
+@options.images
+@click.option("--epochs", type=int, help="The schedule stretches or shrinks to fit.")
+@click.option("--minutes", type=float, help="Train for this long, in place of --epochs.")
+@click.option(
+    "--teacher",
+    default="default",
+    help="dinov2-small, any model, or none.",
+    show_default="dinov2-small, with --unlabelled",
+)
+@click.option("--unlabelled", type=options.PATH, help="A folder of more pictures, which the teacher labels.")
+@with_targets
+@click.option("--seed", default=0, help="Decides the split, the order and the augmentation.")
+@click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="FIELD=VALUE",
+    help="Override a field of the recipe or the network.",
+)
+@click.option("--tensorboard", is_flag=True, help="Also write TensorBoard's logs.")
+def train(changes: tuple[str, ...], **own: Any) -> None:
     """Train a model that gives a class, tags or numbers."""
-    own = dict(locals())  # each is named as in Python
     import keras_resnet
 
-    overrides = dict(map(_field_and_value, own.pop("changes") or []))
+    overrides = dict(map(_field_and_value, changes))
     length = {name: value for name in ("epochs", "minutes") if (value := own.pop(name)) is not None}
-    own |= {"target": target or (), "weights": None if weights.lower() == "none" else weights}
+    if own["weights"].lower() == "none":
+        own["weights"] = None
     if taken := overrides.keys() & own.keys():
         raise InputError(f"{min(taken)} has an option of its own; see keras-resnet train --help")
     stop_on_interrupt()

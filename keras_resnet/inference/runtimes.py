@@ -136,7 +136,7 @@ class OpenVinoRuntime(Runtime):
 
     def _run(self, images: np.ndarray) -> Sequence[Any]:
         with self._lock:
-            return self._request.infer(_cast(images, self._dtype)).to_tuple()
+            return self._request.infer(_cast(images, self._dtype), share_inputs=True).to_tuple()
 
 
 class LiteRuntime(Runtime):

@@ -45,9 +45,9 @@ def test_built_models_cost_what_is_counted(depth, variant):
 
 def test_models_command_lists_everything_without_a_framework(python):
     script = """
-import sys, typer
+import sys
 from keras_resnet.cli.models import models
-models(); models(as_json=True)
+models([], standalone_mode=False); models(["--json"], standalone_mode=False)
 assert not {"keras", "numpy", "huggingface_hub"} & set(sys.modules)
 """
     lines = python("-c", script).stdout.splitlines()
