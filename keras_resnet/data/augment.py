@@ -1,7 +1,7 @@
 """Augmentation, one picture at a time. Each is a pure function of the picture and of numbers drawn for it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from statistics import NormalDist
 from typing import NamedTuple
@@ -143,3 +143,32 @@ def resized(image: np.ndarray, rule: ResizeRule) -> np.ndarray:
     if image.shape[:2] == rule.size:
         return image
     return cut(Image.fromarray(image), (0, 0, image.shape[1], image.shape[0]), rule)
+
+
+class Views(NamedTuple):
+    """How a batch is varied. It holds no pictures, so it is quick to send to another process."""
+
+    augment: str
+    rule: ResizeRule
+    size: tuple[int, int]
+    flip: bool
+    turns: int
+    lighting: float
+
+    def of(self, prepared: Iterable[np.ndarray], draws: np.ndarray, looks: np.ndarray) -> np.ndarray:
+        """Each picture has a row of `draws`, and one of `looks` for its turn and its lighting."""
+        vary, rule = AUGMENTATIONS[self.augment].vary, replace(self.rule, size=self.size)
+        images = np.empty((len(draws), *self.size, 3), np.uint8)
+        for place, (picture, drawn, (turn, *light)) in enumerate(
+            zip(prepared, draws.tolist(), looks.tolist(), strict=True)
+        ):
+            image = vary(picture, rule, drawn)
+            image = turned(image, self.turns, turn) if self.turns > 1 else image
+            images[place] = relit(image, self.lighting, light) if self.lighting else image
+        if self.flip:
+            pixels, mirrored = images.view("V3"), draws[:, -1] < 0.5  # whole pixels move faster than bytes
+            pixels[mirrored] = pixels[mirrored, :, ::-1]
+        return images
+
+    def of_files(self, files: Iterable[Source], draws: np.ndarray, looks: np.ndarray) -> np.ndarray:
+        return self.of((AUGMENTATIONS[self.augment].prepare(file, self.rule) for file in files), draws, looks)

@@ -13,29 +13,35 @@ from typing import Any
 
 import numpy as np
 
-from keras_resnet.data.augment import AUGMENTATIONS, DRAWS, relit, resized, turned
+from keras_resnet.data.augment import AUGMENTATIONS, DRAWS, Views, resized
 from keras_resnet.data.images import Source, in_stacks, load_image
 from keras_resnet.data.parallel import THREADS
+from keras_resnet.data.processes import in_a_process
 from keras_resnet.data.splits import Split
 from keras_resnet.resize_rule import ResizeRule
 
 Batch = tuple[Any, ...]
 _ORDER, _DRAWS, _LOOKS = 0, 1, 2  # separate streams of random numbers
+CORES_FOR_PROCESSES, TIMES_THE_CACHE = 8, 4
 
 
 class PictureCache:
     """Keeps the first pictures that fit. Evicting would gain nothing, as each epoch reads all of them."""
 
     def __init__(self, megabytes: float = 512) -> None:
-        self._room = megabytes * 2**20
+        self._bytes = self._room = megabytes * 2**20
         self._lock = threading.Lock()
         self._files: dict[Any, dict[Any, np.ndarray]] = {}
+
+    def is_too_small(self, pictures: int, rule: ResizeRule) -> bool:
+        """Whether nearly all of so many pictures would be read again in every epoch."""
+        return pictures * 3 * rule.size[0] * rule.size[1] > TIMES_THE_CACHE * self._bytes
 
     def over(
         self, split: Split, load: Callable[[Source, ResizeRule], np.ndarray], rule: ResizeRule
     ) -> Callable[[int], np.ndarray]:
         """Splits that share files share their pictures."""
-        files = all(isinstance(source, str | os.PathLike) for source in split.sources)
+        files = _are_files(split)
         kept = self._files.setdefault((load, rule), {}) if files else {}
 
         def picture(index: int) -> np.ndarray:
@@ -98,8 +104,10 @@ class TrainingBatches(_Batches):
     held_until: int = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
-        prepare, self._vary = AUGMENTATIONS[self.augment]
-        self._picture = self.cache.over(self.split, prepare, self.rule)
+        self._picture = self.cache.over(self.split, AUGMENTATIONS[self.augment].prepare, self.rule)
+        # Opening a file and copying its pixels hold the GIL, so threads cannot use many cores.
+        many = THREADS >= CORES_FOR_PROCESSES and self.cache.is_too_small(len(self.split), self.rule)
+        self._in_processes = many and _are_files(self.split)
         self._order = lru_cache(maxsize=2)(self._draw_order)
 
     @property
@@ -115,17 +123,13 @@ class TrainingBatches(_Batches):
         rows = self._order(epoch, step < self.held_until)[position][self._share]
         random = np.random.default_rng([self.seed, _DRAWS, step])
         draws = random.random((self.batch_size, DRAWS))[self._share]
-        rule = replace(self.rule, size=size or self.rule.size)
-        images = np.empty((len(rows), *rule.size, 3), np.uint8)
-        for place, (row, drawn) in enumerate(zip(rows.tolist(), draws.tolist(), strict=True)):
-            images[place] = self._vary(self._picture(row), rule, drawn)
         looks = np.random.default_rng([self.seed, _LOOKS, step]).random((self.batch_size, 3))[self._share]
-        for place, (turn, *light) in enumerate(looks.tolist() if self.turns > 1 or self.lighting else ()):
-            image = turned(images[place], self.turns, turn)
-            images[place] = relit(image, self.lighting, light) if self.lighting else image
-        if self.flip:
-            pixels, mirrored = images.view("V3"), draws[:, -1] < 0.5  # whole pixels move faster than bytes
-            pixels[mirrored] = pixels[mirrored, :, ::-1]
+        views = Views(self.augment, self.rule, size or self.rule.size, self.flip, self.turns, self.lighting)
+        if self._in_processes:
+            files = [self.split.sources[row] for row in rows.tolist()]
+            images = in_a_process(views.of_files, files, draws, looks)
+        else:
+            images = views.of(map(self._picture, rows.tolist()), draws, looks)
         targets = self._targets(rows)
         if not self.mixup:
             return images, targets
@@ -170,6 +174,10 @@ class ValidationBatches(_Batches):
         rows, rule = places % len(self.split), replace(self.rule, size=size or self.rule.size)
         images = np.stack([resized(self._picture(row), rule) for row in rows.tolist()])
         return images, self._targets(rows), (places < len(self.split)).astype(np.float32)
+
+
+def _are_files(split: Split) -> bool:
+    return all(isinstance(source, str | os.PathLike) for source in split.sources)
 
 
 def steps_per_epoch(pictures: int, batch_size: int) -> int:

@@ -34,7 +34,10 @@ class UnreadablePicture(InputError):
     def __init__(self, source: Source, reason: str) -> None:
         name = os.fspath(source) if isinstance(source, str | os.PathLike) else "a picture"
         super().__init__(f"cannot read {name}: {reason}")
-        self.reason = reason
+        self._name, self.reason = name, reason
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:  # to come back from a worker process
+        return UnreadablePicture, (self._name, self.reason)
 
 
 def decode(source: Source, min_side: int | None = None, rule: ResizeRule | None = None) -> Image.Image:

@@ -3,11 +3,13 @@
 Where the pretrained features already suit the pictures, much of the change only learns them by heart.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
+import keras
 import numpy as np
 
 from keras_resnet.data.splits import Split
+from keras_resnet.training.checkpoint import values_of
 from keras_resnet.training.checkpointer import Weights
 
 SHARES = (1.0, 0.8, 0.6, 0.4, 0.2)
@@ -15,10 +17,26 @@ SCALES = np.geomspace(0.5, 4, 10)  # of the logits, whose size changes with the 
 FEWEST_PICTURES = 10
 # A few pictures without a mistake favour the surest network, so keeping all must win by this summed loss.
 HEAD_START = 5.0
+REGROWTH = 0.3  # the last pass enlarges the logits again, by about the share to minus this power
 
 
-def blended(start: Weights, now: Weights, share: float) -> Iterator[np.ndarray]:
-    return (first + share * (last - first) for first, last in zip(start, now, strict=True))
+def pull_back(
+    model: keras.Model, first_body: Weights, logits_now: Callable[[], np.ndarray], pictures: Split
+) -> tuple[float, np.ndarray]:
+    """Move the model's body toward its first weights. Gives the share kept, and logits to calibrate on."""
+    *body, kernel, bias = values_of(model.weights)
+
+    def keep(share: float) -> None:
+        blend = (first + share * (last - first) for first, last in zip(first_body, body, strict=True))
+        model.set_weights([*(body if share == 1 else blend), kernel, bias])
+
+    def logits_at(share: float) -> np.ndarray:
+        keep(share)
+        return logits_now()
+
+    share, logits = best_share(logits_at, pictures)
+    keep(share)
+    return share, logits / share**REGROWTH if pictures.task.activation else logits
 
 
 def best_share(logits_at: Callable[[float], np.ndarray], pictures: Split) -> tuple[float, np.ndarray]:

@@ -34,7 +34,7 @@ from keras_resnet.training.fitting import fit, prepare
 from keras_resnet.training.held_back import HeldBack
 from keras_resnet.training.plan import Plan
 from keras_resnet.training.probe import BATCH, decoded, features_of, fit_head, pooled_body
-from keras_resnet.training.pulling_back import best_share, blended
+from keras_resnet.training.pulling_back import pull_back
 from keras_resnet.training.recipes import Recipe
 from keras_resnet.training.run import Run
 from keras_resnet.training.symmetries import with_augmentation
@@ -143,20 +143,14 @@ class Trainer:
         if not (self._held.rows.size and self.plan.last_pass):
             return
         pictures, size = self._held.pictures, self.plan.phases(self.plan.last_pass - 1)[0].size
-        *body, kernel, bias = values_of(self.model.weights)
+        kernel, bias = values_of(self.model.weights[-2:])
 
-        def keep_share(share: float) -> None:
-            self.model.set_weights([*blended(self._first_body, body, share), kernel, bias])
-
-        def logits_at(share: float) -> np.ndarray:
-            if share < 1:
-                keep_share(share)
+        def logits_now() -> np.ndarray:
             return np.asarray(self.devices.agree(self._features(pictures, size) @ kernel + bias))
 
         if not self.recipe.pull_back:
-            return self._store_answers(logits_at(1))
-        share, logits = best_share(logits_at, pictures)
-        keep_share(share)
+            return self._store_answers(logits_now())
+        share, logits = pull_back(self.model, self._first_body, logits_now, pictures)
         self._store_answers(logits)
         if share < 1 and self.devices.writes:
             say(f"Keeping {share:.0%} of the change so far, as judged on {len(pictures)} held-back pictures.")

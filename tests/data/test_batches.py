@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from keras_resnet import ResizeRule, TrainingBatches, ValidationBatches, open_dataset
+from keras_resnet.data import batches as batches_module
 from keras_resnet.data.augment import AUGMENTATIONS
 from keras_resnet.data.batches import PictureCache, balanced_count
+from keras_resnet.data.decoding import UnreadablePicture
 
 RULE = ResizeRule((12, 12), 1.0)
 
@@ -119,3 +122,24 @@ print(*logs["lambda"], *logs["val_lambda"])
 )
 def test_many_rare_classes_count_as_few_pictures_and_one_does_not(sizes, count):
     assert balanced_count(np.repeat(range(len(sizes)), sizes)) == count
+
+
+def test_worker_processes_give_the_same_batches_and_name_a_file_that_broke(
+    make_photos, tmp_path, monkeypatch
+):
+    make_photos(tmp_path, {"photos/a": 4, "photos/b": 4})
+    monkeypatch.chdir(tmp_path)
+    split = open_dataset("photos").train
+
+    def batches():
+        return TrainingBatches(split, 2, RULE, 8, mixup=0.2, turns=4, lighting=0.2, cache=PictureCache(0))
+
+    monkeypatch.setattr(batches_module, "CORES_FOR_PROCESSES", 1000)
+    expected = batches().batch(3, (8, 8))
+    monkeypatch.setattr(batches_module, "CORES_FOR_PROCESSES", 1)
+    monkeypatch.setattr(Image, "open", None)  # so that only another process can read them
+    for got, wanted in zip(batches().batch(3, (8, 8)), expected, strict=True):
+        np.testing.assert_array_equal(got, wanted)
+    (tmp_path / "photos/b/2.png").write_bytes(b"")
+    with pytest.raises(UnreadablePicture, match=r"b.2\.png: it is empty"):
+        batches().batch(0)

@@ -3,7 +3,7 @@ import pytest
 
 import keras_resnet
 from keras_resnet import Spec
-from keras_resnet.training import trainer
+from keras_resnet.training import pulling_back
 from keras_resnet.training.pulling_back import best_share
 
 
@@ -41,7 +41,7 @@ def test_training_goes_on_from_the_blend_and_resumes_to_the_same_weights(tmp_pat
     fixed = {"flip": False, "turns": 1, "lighting": 0.0, "augment": "whole", "image_size": 8, "epochs": 4}
 
     def change(name, choose):
-        monkeypatch.setattr(trainer, "best_share", choose)
+        monkeypatch.setattr(pulling_back, "best_share", choose)
         model = keras_resnet.train(data, spec, tmp_path / name, weights=start, **fixed).load_model()
         layer = "stage2_block1_conv1"
         return model.get_layer(layer).get_weights()[0] - first.get_layer(layer).get_weights()[0]
