@@ -21,7 +21,7 @@ def main() -> None:
     app = click.Group(
         commands=[getattr(import_module(f"{__name__}.{name}"), name) for name in asked],
         help="From a folder of photos to a trained ResNet in a small, fast, checked file.",
-        context_settings={"show_default": True},
+        context_settings={"show_default": True, "max_content_width": 100},
     )
     set_library_defaults()
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has no letters for many names

@@ -13,11 +13,11 @@ _OPTIONS = (
     click.option("--latency-ms", type=float, help="The most time for one picture in int8, here."),
     click.option("--size-mb", type=float, help="The largest int8 file."),
     click.option("--memory-kb", type=float, help="The most RAM in TFLite Micro, in KiB."),
-    click.option("--max-loss", type=float, help="The most points of the score to give up for that."),
+    click.option("--max-loss", type=float, help="The most points of the score to give up for speed or size."),
     click.option(
         "--format",
         type=click.Choice(["onnx", "tflite"]),
-        help="Whose runtime is the judge.",
+        help="The kind of int8 file that is timed.",
         show_default="onnx",
     ),
     click.option("--threads", type=int, help="For the timing.", show_default="every core"),

@@ -31,13 +31,15 @@ _WORDS = {"true": True, "false": False, "none": None}
 @options.task
 @options.target
 @options.images
-@click.option("--epochs", type=int, help="The schedule stretches or shrinks to fit.")
+@click.option(
+    "--epochs", type=int, help="The schedule stretches or shrinks to fit.", show_default="the recipe's"
+)
 @click.option("--minutes", type=float, help="Train for this long, in place of --epochs.")
 @click.option(
     "--teacher",
     default="default",
-    help="dinov2-small, any model, or none.",
-    show_default="dinov2-small, with --unlabelled",
+    help="dinov2-small, any model, none, or auto for dinov2-small if a trial shows that it helps.",
+    show_default="auto with --unlabelled, else none",
 )
 @click.option("--unlabelled", type=options.PATH, help="A folder of more pictures, which the teacher labels.")
 @with_targets
@@ -47,7 +49,7 @@ _WORDS = {"true": True, "false": False, "none": None}
     "changes",
     multiple=True,
     metavar="FIELD=VALUE",
-    help="Override a field of the recipe or the network.",
+    help="Override a field of the recipe or the network; docs/training.md lists them.",
 )
 @click.option("--tensorboard", is_flag=True, help="Also write TensorBoard's logs.")
 def train(changes: tuple[str, ...], **own: Any) -> None:

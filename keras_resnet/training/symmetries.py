@@ -40,25 +40,24 @@ def with_augmentation(recipe: Recipe, trials: Trials, rule: ResizeRule, seed: in
             return False
         overall, one_suffers = harm(before, trials.errors(trials.features, changed))
         safe = overall <= most_harm and not one_suffers
-        cause = (
-            "hurt one of the outputs"
-            if one_suffers and overall <= most_harm
-            else f"changed the error by {overall:+z.0%}"
-        )
-        if safe or overall > HARMLESS or one_suffers:
-            say(f"{title}: {'on, as it does no clear harm' if safe else 'off'}; in a trial it {cause}.")
+        if one_suffers and overall <= most_harm:
+            say(f"{title}: off; in a trial it hurt one of the outputs.")
         else:
-            say(f"{title}: off, as a trial showed no clear gain.")
+            needed = (
+                f"a fall of {-most_harm:.0%} is needed" if most_harm < 0 else f"up to {most_harm:+.0%} passes"
+            )
+            verdict = "on" if safe else "off"
+            say(f"{title}: {verdict}; in a trial the error changed by {overall:+z.0%} ({needed}).")
         return safe
 
     found: dict[str, Any] = {}
     if recipe.flip is None:
         found["flip"] = allowed("Mirroring (flip)", lambda image, _: image[:, ::-1])
     if recipe.turns is None:
-        halves = allowed("Half turns (turns=2)", lambda image, _: image[::-1, ::-1], turning=True)
+        halves = allowed("Half turns (turns)", lambda image, _: image[::-1, ::-1], turning=True)
         found["turns"] = 2 if halves else 1
         if found["turns"] == 2 and rule.size[0] == rule.size[1]:
-            quarters = allowed("Quarter turns (turns=4)", lambda image, _: np.rot90(image), turning=True)
+            quarters = allowed("Quarter turns (turns)", lambda image, _: np.rot90(image), turning=True)
             found["turns"] = 4 if quarters else 2
     if recipe.lighting is None:
         found["lighting"] = LIGHTING * allowed(
@@ -67,7 +66,7 @@ def with_augmentation(recipe: Recipe, trials: Trials, rule: ResizeRule, seed: in
     if recipe.augment == "auto":
         # A linear fit hardly sees a small defect, so cutting the picture must show that it helps.
         zoom = AUGMENTATIONS["zoom"].vary
-        helps = allowed("Zooming in (augment=zoom)", lambda image, own: zoom(image, rule, own), HELPFUL)
+        helps = allowed("Zooming in (augment)", lambda image, own: zoom(image, rule, own), HELPFUL)
         found["augment"] = "zoom" if helps else "whole"
     return replace(recipe, **found)
 

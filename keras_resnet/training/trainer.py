@@ -153,7 +153,10 @@ class Trainer:
         share, logits = pull_back(self.model, self._first_body, logits_now, pictures)
         self._store_answers(logits)
         if share < 1 and self.devices.writes:
-            say(f"Keeping {share:.0%} of the change so far, as judged on {len(pictures)} held-back pictures.")
+            say(
+                f"Going {1 - share:.0%} of the way back to the first weights (pull_back), "
+                f"as judged on {len(pictures)} training pictures that were held back until now."
+            )
 
     def _store_answers(self, logits: np.ndarray) -> None:
         if self.devices.writes:
@@ -207,6 +210,9 @@ class Trainer:
         if count < recipe.full_rate_pictures:  # large steps on a few pictures undo the pretraining
             rate = recipe.learning_rate * (count / recipe.full_rate_pictures) ** (2 / 3)
             self.plan = replace(self.plan, recipe=replace(recipe, learning_rate=float(f"{rate:.3g}")))
+            if self.plan.steps and self.devices.writes:
+                few = "some classes have" if count < len(train) else "there are"
+                say(f"The learning rate is lowered to {rate:.3g}, as {few} few pictures.")
         plan = self.plan
         if plan.steps and self._unlabelled and plan.recipe.epochs:
             self.plan = plan.lasting(plan.epochs, max(self._training.steps_per_epoch, plan.steps_per_epoch))
