@@ -60,6 +60,7 @@ class Task(ABC):
     metric: ClassVar[Metric]
     output_name: ClassVar[str] = "probabilities"
     balance: ClassVar[float] = 0.0  # how far training evens out the strata, unless the recipe says
+    pull_back: ClassVar[bool] = False  # whether fine-tuning tries going back toward its start, likewise
     late_sharpening: ClassVar[float] = (
         0.0  # of the logits, for each share of a run that follows their measuring
     )

@@ -30,6 +30,7 @@ class SingleLabel(Task):
     name = "single"
     activation = "softmax"
     balance = 0.5
+    pull_back = True
     late_sharpening = 0.6  # as the last epochs make the network more often right than it was measured to be
     metric = Metric("top1", "top-1", ".1%")
     points_title = "points of top-1"

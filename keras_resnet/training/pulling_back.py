@@ -14,9 +14,8 @@ from keras_resnet.training.checkpointer import Weights
 
 SHARES = (1.0, 0.8, 0.6, 0.4, 0.2)
 SCALES = np.geomspace(0.5, 4, 10)  # of the logits, whose size changes with the share
-FEWEST_PICTURES = 10
-# A few pictures without a mistake favour the surest network, so keeping all must win by this summed loss.
-HEAD_START = 5.0
+# In the summed loss. Halfway through a run the weights are noisy, and any blend looks a little better.
+CLEAR_GAIN = 3.0
 REGROWTH = 0.3  # the last pass enlarges the logits again, by about the share to minus this power
 
 
@@ -41,13 +40,13 @@ def pull_back(
 
 def best_share(logits_at: Callable[[float], np.ndarray], pictures: Split) -> tuple[float, np.ndarray]:
     """Go back in steps while the loss falls. Gives the share of the change to keep, and its logits."""
-    best = SHARES[0], logits_at(SHARES[0])
-    least = _least_loss(best[1], pictures) + HEAD_START / len(pictures)
-    for share in SHARES[1:] if len(pictures) >= FEWEST_PICTURES else ():
+    whole = best = SHARES[0], logits_at(SHARES[0])
+    first = least = _least_loss(best[1], pictures)
+    for share in SHARES[1:]:
         if (loss := _least_loss(logits := logits_at(share), pictures)) >= least:
             break
         best, least = (share, logits), loss
-    return best
+    return best if (first - least) * len(pictures) > CLEAR_GAIN else whole
 
 
 def _least_loss(logits: np.ndarray, pictures: Split) -> float:

@@ -64,7 +64,7 @@ class Recipe:
     pixel_mean: bool = False
     zero_gamma: bool = False
     probe_first: bool = False
-    pull_back: bool = False
+    pull_back: bool | None = False
     trained_stages: int | None = None
     norm: str = "batch"
     precision: str = "auto"
@@ -104,8 +104,9 @@ class Recipe:
         return varied | drawn | {"augment": "whole" if self.augment == "auto" else self.augment}
 
     def for_task(self, task: Task) -> "Recipe":
-        """With the task's own balance, if the recipe leaves that open."""
-        return replace(self, balance=task.balance) if self.balance is None else self
+        """With the task's own choices, where the recipe leaves them open."""
+        own: dict[str, Any] = {"balance": task.balance, "pull_back": task.pull_back}
+        return replace(self, **{name: value for name, value in own.items() if getattr(self, name) is None})
 
     def override(self, **changes: Any) -> "Recipe":
         """A new length replaces the old one, and a new batch size scales the rate and the steps with it."""
@@ -182,7 +183,7 @@ _FINETUNE = Recipe(
     fewest_test=24,
     fewest_to_choose=200,
     probe_first=True,
-    pull_back=True,
+    pull_back=None,
     trained_stages=4,
     norm="frozen",
 )

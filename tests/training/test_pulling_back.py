@@ -26,9 +26,9 @@ def test_the_share_that_answers_best_is_kept(best):
     np.testing.assert_array_equal(logits, logits_at(best))
 
 
-@pytest.mark.parametrize(("count", "kept"), [(6, 1.0), (30, 0.8), (3000, 1.0)])
-def test_a_slight_loss_from_going_back_is_believed_only_on_many_pictures(count, kept):
-    assert best_share(*pictures_and_logits(count, lambda share: 1.2 - 0.2 * share))[0] == kept
+@pytest.mark.parametrize(("count", "kept"), [(30, 1.0), (3000, 0.2)])
+def test_a_slight_gain_from_going_back_is_believed_only_on_many_pictures(count, kept):
+    assert best_share(*pictures_and_logits(count, lambda share: 1 + 0.1 * share))[0] == kept
 
 
 def test_training_goes_on_from_the_blend_and_resumes_to_the_same_weights(tmp_path, monkeypatch):
