@@ -4,6 +4,7 @@ import ast
 import os
 import signal
 import sys
+from functools import partial
 from typing import Any
 
 import click
@@ -63,7 +64,7 @@ def train(changes: tuple[str, ...], **own: Any) -> None:
     if taken := overrides.keys() & own.keys():
         raise InputError(f"{min(taken)} has an option of its own; see keras-resnet train --help")
     stop_on_interrupt()
-    tell_result(lambda: keras_resnet.train(**own | overrides | length))
+    tell_result(partial(keras_resnet.train, **own | overrides | length))  # which names any missing library
 
 
 def stop_on_interrupt() -> None:
