@@ -19,7 +19,7 @@ from harness import PROJECT, THREADS, Contestant, enter_the_peers_environment, w
 PARTS = {
     part.__name__: part
     for part in (
-        *(training.finetune, training.steps, training.pipeline),
+        *(training.finetune, training.steps, training.pipeline, training.cores),
         *(inference.folder, inference.int8, inference.tflite, inference.start, inference.build),
         *(inference.export, compressing.compress, training.gpu),
     )

@@ -1,10 +1,11 @@
 """The training races: fine-tuning, single steps and the input pipeline."""
 
 import math
+import os
 import re
 import tempfile
 
-from harness import Command, Contestant, Server, ours, race, tabulate, worker
+from harness import THREADS, Command, Contestant, Server, ours, race, tabulate, worker
 
 
 def accuracy_curve(lines):
@@ -56,6 +57,7 @@ def steps(options):
             "PyTorch, default": ("torch_default", "float32"),
             "PyTorch, channels_last": ("torch", "float32"),
             "PyTorch, channels_last, bfloat16": ("torch", "mixed_bfloat16"),
+            "PyTorch, compiled, bfloat16": ("torch_compiled", "mixed_bfloat16"),
         }
         contestants = [
             Server(name, worker("train_steps", who, precision, model, batch, size, count), *env)
@@ -65,15 +67,30 @@ def steps(options):
 
 
 def gpu(options):
+    settings = {
+        "keras_resnet": ("ours", "auto"),
+        "PyTorch, compiled": ("torch_compiled", "mixed_bfloat16"),
+        "PyTorch, eager": ("torch", "mixed_bfloat16"),
+    }
     for model in options.models or ["resnet50"]:
-        work = model, 256, options.size, 25
-        contestants = [
-            Server("keras_resnet", worker("train_steps", "ours", "auto", *work)),
-            Server(
-                "PyTorch, channels_last, bfloat16", worker("train_steps", "torch", "mixed_bfloat16", *work)
-            ),
-        ]
-        yield race(f"A training step of {model} on a GPU, batch 256", contestants, options.rounds or 3)
+        work = model, 256, options.size, 80, options.imagenet
+        contestants = [Server(name, worker("train_steps", *how, *work)) for name, how in settings.items()]
+        yield race(f"A training step of {model} on a GPU, from JPEG files", contestants, options.rounds or 3)
+
+
+def _loader(name, who, folder, options, cores=THREADS):
+    """It reads the folder once for every two cores."""
+    steps = len(list(folder.glob("*/*"))) // 32 * max(cores // 2, 1)
+    command = worker("pipeline_torch" if "PyTorch" in name else "pipeline", who, folder, options.size, steps)
+    allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+    return Server(name, ["taskset", "--cpu-list", allowed, *command], {"OMP_NUM_THREADS": cores})
+
+
+def cores(options):
+    for count in sorted({1, min(4, THREADS), THREADS}):
+        both = [("keras_resnet", "ours"), ("PyTorch, with workers", "plain")]
+        contestants = [_loader(*one, options.photos / "train", options, count) for one in both]
+        yield race(f"A picture from its file, on {count} of the cores", contestants, options.rounds or 3)
 
 
 def phone_photos(options):
@@ -88,9 +105,7 @@ def pipeline(options):
     for kind, folder in folders.items():
 
         def server(name, who, folder=folder):
-            return Server(
-                name, worker("pipeline_torch" if "PyTorch" in name else "pipeline", who, folder, options.size)
-            )
+            return _loader(name, who, folder, options)
 
         title, rounds = f"A picture from the pipeline, {kind}, {options.size} px", options.rounds or 3
         first = [("keras_resnet", "ours"), ("Keras, default", "stock"), ("Keras, parallel", "stock_parallel")]

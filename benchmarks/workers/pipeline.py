@@ -1,4 +1,4 @@
-"""An epoch of shuffled, cropped and mirrored batches: WHO FOLDER SIZE."""
+"""Shuffled, cropped and mirrored batches: WHO FOLDER SIZE STEPS."""
 
 import sys
 import time
@@ -11,9 +11,8 @@ from keras_resnet.data.batches import PictureCache
 from keras_resnet.training.devices import find_devices
 
 BATCH = 32
-who, folder, size = sys.argv[1], sys.argv[2], int(sys.argv[3])
+who, folder, size, steps = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
 data = keras_resnet.open_dataset(folder)
-steps = len(data.train) // BATCH
 
 if who.startswith("stock"):
     # A crop needs room, so the pictures are read a little larger.

@@ -31,4 +31,6 @@ def ordered_map(
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for future in pending:  # `cancel_futures` fails if Python is already ending
+            future.cancel()
+        pool.shutdown(wait=False)
