@@ -10,6 +10,7 @@ from hypothesis import settings
 from PIL import Image
 
 from keras_resnet.environment import set_library_defaults
+from keras_resnet.training.devices import prefer_fast_kernels
 
 # The libraries' threads spin while they wait, so two workers that share cores slow each other down.
 if (worker := os.environ.pop("PYTEST_XDIST_WORKER", None)) and hasattr(os, "sched_setaffinity"):
@@ -18,6 +19,7 @@ if (worker := os.environ.pop("PYTEST_XDIST_WORKER", None)) and hasattr(os, "sche
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(len(cores)))  # so that sums round as in a lone run
 
 set_library_defaults()  # before any test imports a runtime
+prefer_fast_kernels()  # as the command does, whose results must equal those of a test's own process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")

@@ -58,6 +58,12 @@ def test_a_backbone_matches_in_all_formats(options, names, lively, run_file, tmp
                 np.testing.assert_allclose(found[name], values, atol=1e-4 * np.abs(values).max())
 
 
+def test_grouped_convolutions_export_where_tensorflow_has_no_onednn(tiny, cli, tmp_path):
+    tiny(**CLASSIFIERS["resnext"]).save(tmp_path / "m.keras")
+    cli("export", tmp_path / "m.keras", "--out", tmp_path / "out", env={"TF_ENABLE_ONEDNN_OPTS": "0"})
+    assert list((tmp_path / "out").glob("*/saved_model.pb"))
+
+
 @pytest.mark.parametrize("name", ["v1d", "v2", "resnext", "shortcut A", "group norm"])
 def test_int8_works_on(name, tiny, fit_head, digits, run_file, tmp_path):
     model, images = fit_head(tiny(**CLASSIFIERS[name])), digits[0]

@@ -80,3 +80,7 @@ class _Executor(Executor):
     def weights(self, node: Node) -> tuple[Any, Any]:
         kernel, bias = self.variables[node.name]
         return kernel, bias
+
+    def biased(self, y: Any, bias: Any, grouped: bool) -> Any:
+        # Without oneDNN, TensorFlow fuses BiasAdd into a kernel that cannot do groups.
+        return y + bias if grouped else tf.nn.bias_add(y, bias)

@@ -72,6 +72,9 @@ class Executor:
             y = tf.compat.v1.nn.depthwise_conv2d_native(x, kernel, strides, padding, dilations=dilations)
         else:
             y = tf.nn.conv2d(x, kernel, strides, padding, dilations=dilations)
+        return self.biased(y, bias, grouped=kernel.shape[2] != x.shape[-1])
+
+    def biased(self, y: Any, bias: Any, grouped: bool) -> Any:
         return tf.nn.bias_add(y, bias)
 
     def is_depthwise(self, node: Node) -> bool:
