@@ -91,3 +91,15 @@ def test_streams_leave_no_tuner_for_fit_to_wait_for():
     data = keras_resnet.open_dataset((IMAGES, np.arange(8) % 3))
     batches = keras_resnet.TrainingBatches(data.train, 3, keras_resnet.ResizeRule((7, 7)), 4)
     assert batches.stream().options().autotune.enabled is False
+
+
+@pytest.mark.parametrize("channels", [3, 4, 12])
+def test_a_narrow_projection_gets_its_true_gradient(channels):
+    x = np.random.default_rng(0).normal(size=(4, 14, 14, channels)).astype("float32")
+    model = keras.Sequential([keras.Input(x.shape[1:]), projection := keras.layers.Conv2D(8, 1, 2)])
+    use_fast_kernels(model)
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(model(x) ** 2) / 2
+    pixels = x[:, ::2, ::2].reshape(-1, channels)
+    expected = pixels.T @ pixels @ projection.kernel.numpy()[0, 0]
+    np.testing.assert_allclose(tape.gradient(loss, projection.kernel)[0, 0], expected, atol=1e-3)

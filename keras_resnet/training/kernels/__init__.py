@@ -6,10 +6,13 @@ They are set on the objects alone: the layers stay stock ones, and so does any s
 import keras
 
 from keras_resnet.models.backbone import all_layers
+from keras_resnet.training.kernels import strides
 
 
 def use_fast_kernels(model: keras.Model) -> None:
-    """Speed up this model's `fit`. Call it after `compile`. Under XLA and on JAX it changes nothing."""
+    """Speed up this model's `fit`. Call it after `compile`. Under XLA and on JAX it gains nothing."""
+    for layer in all_layers(model):
+        strides.subsample_first(layer)
     if keras.backend.backend() != "tensorflow" or model.jit_compile:
         return
     import tensorflow as tf

@@ -1,0 +1,22 @@
+"""A way around oneDNN's fault in strided 1×1 convolutions of few channels (its issue 6035).
+
+It gives their kernels a wrong gradient and writes past its buffer, in TensorFlow and PyTorch alike.
+"""
+
+from functools import partial
+from typing import Any
+
+import keras
+
+CHANNEL_BLOCK = 16  # with AVX-512; AVX2's is 8
+
+
+def subsample_first(layer: keras.Layer) -> None:
+    if type(layer) is not keras.layers.Conv2D or layer.data_format != "channels_last":
+        return
+    if layer.kernel_size == (1, 1) and layer.strides != (1, 1) and layer.kernel.shape[2] < CHANNEL_BLOCK:
+        vars(layer)["convolution_op"] = partial(_convolve, *layer.strides)
+
+
+def _convolve(rows: int, columns: int, inputs: Any, kernel: Any) -> Any:
+    return keras.ops.conv(inputs[:, ::rows, ::columns], kernel, data_format="channels_last")
