@@ -11,11 +11,13 @@ export DATA
 quickstart: .venv/installed
 	$(BIN)/python examples/quickstart.py $${DATA:+"$$DATA"}
 
+# The tests start hundreds of commands, which must not each compile their libraries again.
+export PYTHONDONTWRITEBYTECODE :=
+
 test: .venv/installed-for-tests $(WEB) test-oldest
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/python -m compileall -q keras_resnet  # for the hundreds of commands that the tests start
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15 --ignore tests/test_main_path.py
 
 # The main path, with every dependency at its floor. The README's test runs it with the locked ones.
@@ -30,7 +32,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # The lock holds the version of everything, for any platform. Each target installs only the part that it needs.
-INSTALL := $(BIN)/python -m pip install --constraint requirements.lock --editable
+INSTALL := $(BIN)/python -m pip install --no-compile --constraint requirements.lock --editable
 
 .venv/installed: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) ".[all]"
