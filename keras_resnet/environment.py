@@ -3,8 +3,10 @@
 import os
 import platform
 import sys
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from keras_resnet.errors import InputError
@@ -100,3 +102,15 @@ def import_openvino() -> Any:
     finally:
         if hidden:
             del sys.modules["openvino_telemetry"]
+
+
+@cache
+def processor_has(flag: str) -> bool:
+    info = Path("/proc/cpuinfo")
+    return info.exists() and flag in info.read_text()
+
+
+def tensorflows_smallest_batch() -> int:
+    """With oneDNN on AVX2, TensorFlow 2.22 convolves a lone picture about 100 times as slowly as a pair."""
+    on = os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
+    return 2 if on and processor_has("avx2") and not processor_has("avx512f") else 1

@@ -148,7 +148,7 @@ class Verifier:
 
 def gives_the_same(traced: TracedModel, file: Target) -> bool:
     """Whether an existing file is of this model, by its labels and its answers."""
-    images = _probes(traced.graph.at_size(traced.size).input_shape(1))
+    images = _probes(traced.graph.at_size(traced.size).input_shape(PROBES))
     with suppress(InputError, ValueError):
         runtime = file.format.reader(file.path, 1)
         if runtime.size == traced.size and (runtime.card and runtime.card.labels) == (

@@ -12,7 +12,12 @@ import numpy as np
 from keras_resnet.card import CARD_FILE, Card, stored_card
 from keras_resnet.data.parallel import usable_cores
 from keras_resnet.detector import UNKNOWN
-from keras_resnet.environment import import_openvino, require, set_library_defaults
+from keras_resnet.environment import (
+    import_openvino,
+    require,
+    set_library_defaults,
+    tensorflows_smallest_batch,
+)
 from keras_resnet.errors import InputError, check_choice
 from keras_resnet.inference.sources import load_keras, locate, reading
 from keras_resnet.resize_rule import ResizeRule
@@ -40,6 +45,7 @@ class Runtime(ABC):
 
     engine: str
     best_batch = 16
+    smallest_batch = 1
 
     def __init__(
         self, name: str, card: Card | None, inputs: Sequence[Any], outputs: Mapping[str, Sequence[Any]]
@@ -64,7 +70,7 @@ class Runtime(ABC):
             for wanted, given in zip(self.shape[1:], images.shape[1:], strict=True)
         ):
             raise InputError(f"{self.name} takes batches of shape {self.shape}, not {images.shape}")
-        count, batch = len(images), self.shape[0] or len(images) or 1
+        count, batch = len(images), self.shape[0] or max(len(images), self.smallest_batch)
         if missing := -count % batch if count else batch:
             images = np.pad(images, [(0, missing), (0, 0), (0, 0), (0, 0)])
         parts = zip(*(self._run(part) for part in np.split(images, len(images) // batch)), strict=True)
@@ -197,7 +203,7 @@ class SavedModelRuntime(Runtime):
             }
             super().__init__(str(path), card, [tensor.shape.as_list() for tensor in inputs.values()], gives)
         ((self._input, spec),) = inputs.items()
-        self._dtype = spec.dtype.as_numpy_dtype
+        self._dtype, self.smallest_batch = spec.dtype.as_numpy_dtype, tensorflows_smallest_batch()
 
     def _run(self, images: np.ndarray) -> Sequence[Any]:
         outputs = self._serve(**{self._input: _cast(images, self._dtype)})
@@ -221,6 +227,7 @@ class KerasRuntime(Runtime):
         super().__init__(model.name, card, [tensor.shape for tensor in model.inputs], gives)
         self.model, self._running = model, both or model
         self.resize = self.resize or resize_rule_of(model)
+        self.smallest_batch = tensorflows_smallest_batch()
 
     def _run(self, images: np.ndarray) -> Sequence[Any]:
         from keras import tree

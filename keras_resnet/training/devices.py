@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from keras_resnet.environment import import_keras
+from keras_resnet.environment import import_keras, processor_has
 from keras_resnet.errors import InputError
 
 _CLUSTER = "KERAS_DISTRIBUTION_NUM_PROCESSES"  # one of the variables of `keras.distribution.initialize`
@@ -79,8 +78,7 @@ def _gpu_precision(compute_capability: int) -> str:
 
 def _cpu_precision() -> str:
     """Where the processor multiplies bfloat16 itself, oneDNN's convolutions are up to twice as fast in it."""
-    info = Path("/proc/cpuinfo")
-    native = info.exists() and "avx512_bf16" in info.read_text() and "ONEDNN_MAX_CPU_ISA" not in os.environ
+    native = processor_has("avx512_bf16") and "ONEDNN_MAX_CPU_ISA" not in os.environ
     return "mixed_bfloat16" if native and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0" else "float32"
 
 

@@ -130,7 +130,7 @@ def test_a_member_of_each_keras_applications_family(name, lively, run_file, tmp_
         )
     )
     model = keras.Model(model.input, layers.Dense(3, "softmax")(layers.UnitNormalization()(model.output)))
-    images = np.resize(IMAGES, (1, side, side, 3))
+    images = np.resize(IMAGES, (2, side, side, 3))
     for file in export.to_folder(model, tmp_path, formats=["onnx", "tflite"], preprocess="unit").files:
         np.testing.assert_allclose(
             run_file(file.path, images)["probabilities"], model(images / 255), atol=1e-4

@@ -103,3 +103,15 @@ def test_a_narrow_projection_gets_its_true_gradient(channels):
     pixels = x[:, ::2, ::2].reshape(-1, channels)
     expected = pixels.T @ pixels @ projection.kernel.numpy()[0, 0]
     np.testing.assert_allclose(tape.gradient(loss, projection.kernel)[0, 0], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("flags", "batch"), [({"avx2"}, 2), ({"avx2", "avx512f"}, 1)])
+def test_a_lone_picture_is_paired_where_onednn_would_crawl(flags, batch, monkeypatch):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
+    monkeypatch.setattr(keras_resnet.environment, "processor_has", flags.__contains__)
+    model = keras_resnet.ResNet(Spec((1,), (4,), stem="cifar"), input_shape=(7, 7, 3), classes=3)
+    expected, seen = model(IMAGES)[:1], []
+    monkeypatch.setattr(model, "predict_on_batch", lambda x: seen.append(len(x)) or model(x))
+    classifier = keras_resnet.Classifier(model, resize=keras_resnet.ResizeRule((7, 7), 1))
+    np.testing.assert_allclose(classifier.runtime(IMAGES[:1]), expected, atol=1e-6)
+    assert seen[-1] == batch

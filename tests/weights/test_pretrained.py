@@ -96,7 +96,7 @@ def test_a_file_with_the_wrong_hash_is_refused():
 
 def test_labels(model, shared):
     image = load_image(shared / "data/odd-images/same-picture/reference.png", RULE)
-    (best,) = keras_resnet.decode_predictions(model(image[None]), top=3)
+    best, _ = keras_resnet.decode_predictions(model(np.stack([image, image])), top=3)
     assert best[0][:2] == ("n02099601", "golden_retriever") and best[0][2] > best[1][2] > best[2][2]
     assert len({label.lower() for label in imagenet_card(RULE).labels}) == 1000
     with pytest.raises(InputError, match="preds"):

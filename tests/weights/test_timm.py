@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 
 import keras_resnet
 from keras_resnet.data.images import load_image
+from keras_resnet.environment import tensorflows_smallest_batch
 from keras_resnet.models.cost import cost
 from keras_resnet.models.family import FAMILY
 from keras_resnet.weights.cards import card_of
@@ -62,6 +63,7 @@ def test_logits_match_timm(name, synthetic, stand_in, tmp_path):
     )
     path.write_bytes(b"")  # the model must not depend on the file any more
     pixels = (synthetic[1]["image"]() * (0.229, 0.224, 0.225) + (0.485, 0.456, 0.406)) * 255
+    pixels = pixels.repeat(tensorflows_smallest_batch(), 0)
     error = (
         np.abs(keras.ops.convert_to_numpy(model(pixels))[0] - case["logits"]).max()
         / np.abs(case["logits"]).max()
