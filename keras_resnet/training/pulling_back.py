@@ -46,7 +46,8 @@ def best_share(logits_at: Callable[[float], np.ndarray], pictures: Split) -> tup
         if (loss := _least_loss(logits := logits_at(share), pictures)) >= least:
             break
         best, least = (share, logits), loss
-    return best if (first - least) * len(pictures) > CLEAR_GAIN else whole
+    witnesses = len(np.unique(pictures.group_numbers))  # near-copies are right or wrong together
+    return best if (first - least) * witnesses > CLEAR_GAIN else whole
 
 
 def _least_loss(logits: np.ndarray, pictures: Split) -> float:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -29,6 +31,11 @@ def test_the_share_that_answers_best_is_kept(best):
 @pytest.mark.parametrize(("count", "kept"), [(30, 1.0), (3000, 0.2)])
 def test_a_slight_gain_from_going_back_is_believed_only_on_many_pictures(count, kept):
     assert best_share(*pictures_and_logits(count, lambda share: 1 + 0.1 * share))[0] == kept
+
+
+def test_near_copies_count_as_one_picture():
+    logits_at, pictures = pictures_and_logits(3000, lambda share: 1 + 0.1 * share)
+    assert best_share(logits_at, replace(pictures, groups=np.arange(3000) % 30))[0] == 1
 
 
 def test_training_goes_on_from_the_blend_and_resumes_to_the_same_weights(tmp_path, monkeypatch):
