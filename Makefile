@@ -4,7 +4,7 @@ OLDEST := .venv-oldest
 # Without npm, the tests of the web page skip.
 WEB := $(if $(shell command -v npm),export/web/node_modules/.installed)
 
-.PHONY: quickstart test test-oldest test-emulated lock
+.PHONY: quickstart lint test test-oldest test-emulated lock
 
 # With no DATA, trains on scikit-learn's handwritten digits. The shell expands DATA, so any name stays text.
 export DATA
@@ -14,11 +14,13 @@ quickstart: .venv/installed
 # The tests start hundreds of commands, which must not each compile their libraries again.
 export PYTHONDONTWRITEBYTECODE :=
 
-test: .venv/installed-for-tests $(WEB) test-oldest
+test: lint $(WEB) test-oldest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15 --ignore tests/test_main_path.py
+
+lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15 --ignore tests/test_main_path.py
 
 # The main path, with every dependency at its floor. The README's test runs it with the locked ones.
 test-oldest: $(OLDEST)/installed
