@@ -8,7 +8,9 @@ from typing import Any
 
 import keras
 
-CHANNEL_BLOCK = 16  # with AVX-512; AVX2's is 8
+from keras_resnet.environment import processor_has
+
+CHANNEL_BLOCK = 16 if processor_has("avx512f") else 8
 
 
 def subsample_first(layer: keras.Layer) -> None:
