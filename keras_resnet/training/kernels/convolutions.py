@@ -10,9 +10,7 @@ import tensorflow as tf
 FEWEST_WEIGHTS = 256 * 128
 
 
-def multiply_out_gradient(layer: keras.Layer) -> None:
-    if type(layer) is not keras.layers.Conv2D or layer.data_format != "channels_last":
-        return
+def multiply_out_gradient(layer: keras.layers.Conv2D) -> None:
     dense = layer.groups == 1 and layer.dilation_rate == (1, 1)
     if dense and layer.trainable and layer.kernel.shape[2] * layer.filters >= FEWEST_WEIGHTS:
         vars(layer)["convolution_op"] = partial(_convolve, [1, *layer.strides, 1], layer.padding.upper())

@@ -13,9 +13,7 @@ from keras_resnet.environment import processor_has
 CHANNEL_BLOCK = 16 if processor_has("avx512f") else 8
 
 
-def subsample_first(layer: keras.Layer) -> None:
-    if type(layer) is not keras.layers.Conv2D or layer.data_format != "channels_last":
-        return
+def subsample_first(layer: keras.layers.Conv2D) -> None:
     if layer.kernel_size == (1, 1) and layer.strides != (1, 1) and layer.kernel.shape[2] < CHANNEL_BLOCK:
         vars(layer)["convolution_op"] = partial(_convolve, *layer.strides)
 
