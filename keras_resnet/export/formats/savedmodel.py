@@ -11,7 +11,7 @@ from keras_resnet.detector import UNKNOWN
 from keras_resnet.export.formats import SAVEDMODEL
 from keras_resnet.export.formats.encoded import load_pictures
 from keras_resnet.export.graph.execute import Executor
-from keras_resnet.export.graph.nodes import INPUT, Graph, Node
+from keras_resnet.export.graph.nodes import INPUT, Graph
 from keras_resnet.export.options import Options
 from keras_resnet.inference.runtimes import UNKNOWN_SIGNATURE
 
@@ -31,7 +31,7 @@ def write(graph: Graph, path: Path, card: Card | None, options: Options, float16
     batch = options.batch_for(SAVEDMODEL)
     executor = _Executor(graph)
     module = tf.Module()
-    module.weights = [variable for pair in executor.variables.values() for variable in pair]
+    module.weights = executor.use_variables()
     shape = graph.input_shape(batch)
 
     def network(image: Any) -> dict[str, Any]:
@@ -67,20 +67,6 @@ def write(graph: Graph, path: Path, card: Card | None, options: Options, float16
 
 
 class _Executor(Executor):
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(graph)
-        self.variables = {
-            node.name: [
-                tf.Variable(part, trainable=False) for part in (node.weights.kernel, node.weights.bias)
-            ]
-            for node in graph.nodes.values()
-            if node.weights and node.op != "affine"
-        }
-
-    def weights(self, node: Node) -> tuple[Any, Any]:
-        kernel, bias = self.variables[node.name]
-        return kernel, bias
-
     def biased(self, y: Any, bias: Any, grouped: bool) -> Any:
         # Without oneDNN, TensorFlow fuses BiasAdd into a kernel that cannot do groups.
         return y + bias if grouped else tf.nn.bias_add(y, bias)

@@ -29,6 +29,7 @@ def write(graph: Graph, path: Path, card: Card | None, options: Options, float16
     module = tf.Module()
     signature = [tf.TensorSpec(graph.input_shape(options.batch_for(TFLITE)), name=INPUT)]
     executor = _Executor(graph)
+    module.weights = executor.use_variables()  # the converter goes through a SavedModel
     module.serve = tf.function(lambda image: executor(image), signature, autograph=False)
     converter = tf.lite.TFLiteConverter.from_concrete_functions(
         [module.serve.get_concrete_function()], module
@@ -68,7 +69,7 @@ class _Executor(Executor):
 
     def weights(self, node: Node) -> tuple[Any, Any]:
         assert node.weights
-        kernel, bias, step = node.weights.kernel, node.weights.bias, node.weights.step
+        (kernel, bias), step = super().weights(node), node.weights.step
         if step is not None:
             kernel = tf.quantization.fake_quant_with_min_max_vars_per_channel(
                 kernel, -127 * step, 127 * step, narrow_range=True

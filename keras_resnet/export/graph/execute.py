@@ -48,6 +48,14 @@ class Executor:
             return value
         return tf.quantization.fake_quant_with_min_max_args(value, node.quant.low, node.quant.high)
 
+    def use_variables(self) -> list[tf.Variable]:
+        """For a SavedModel, which stores a variable once, and copies a constant along with each graph."""
+        for node in self.graph.nodes.values():
+            if node.weights:
+                kernel, bias = node.weights.kernel, node.weights.bias
+                self._held[node.name] = tf.Variable(kernel, False), tf.Variable(bias, False)
+        return [variable for pair in self._held.values() for variable in pair]
+
     def weights(self, node: Node) -> tuple[Any, Any]:
         assert node.weights
         if node.name not in self._held:
