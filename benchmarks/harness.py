@@ -58,6 +58,7 @@ class Contestant:
     command: Sequence[Any]
     env: Mapping[str, str] = field(default_factory=dict)
     rounds: list[dict[str, Any]] = field(default_factory=list)
+    allowed_status: int = 0  # besides 0
 
     def launch(self) -> None:
         self.errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
@@ -79,7 +80,7 @@ class Contestant:
         self.process.stdin.close()
         self.errors.write(self.process.stdout.read())
         _, status, usage = os.wait4(self.process.pid, 0)
-        if status:
+        if os.waitstatus_to_exitcode(status) not in (0, self.allowed_status):
             self.errors.seek(0)
             sys.exit(f"{self.name} failed:\n{self.errors.read()[-3000:]}")
         return usage.ru_maxrss / 2**10

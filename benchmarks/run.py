@@ -11,7 +11,6 @@ import json
 import os
 from pathlib import Path
 
-import compressing
 import inference
 import training
 from harness import PROJECT, THREADS, Contestant, enter_the_peers_environment, worker
@@ -19,9 +18,9 @@ from harness import PROJECT, THREADS, Contestant, enter_the_peers_environment, w
 PARTS = {
     part.__name__: part
     for part in (
-        *(training.finetune, training.steps, training.pipeline, training.cores),
+        *(training.steps, training.pipeline, training.cores),
         *(inference.folder, inference.int8, inference.tflite, inference.start, inference.build),
-        *(inference.export, compressing.compress, training.gpu),
+        *(inference.export, training.gpu),
     )
 }
 
@@ -37,7 +36,6 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", help="in place of each part's own")
     parser.add_argument("--size", type=int, default=224, help="for steps, pipeline, int8 and tflite")
     parser.add_argument("--rounds", type=int, help="in place of each part's own")
-    parser.add_argument("--scored", type=Path, help="class folders to score `compress` on, in place of val")
     options = parser.parse_args()
     for folder in (options.photos / "train", options.photos / "val", options.imagenet):
         if not folder.is_dir():

@@ -30,9 +30,10 @@ def tasks(options):
     }
 
 
-def train(data, task, seed, run):
+def train(data, task, seed, run, *options):
     shutil.rmtree(run, ignore_errors=True)  # or a resumed run would seem quick
-    command = Command("keras_resnet", ours("train", data, "--task", task, "--seed", seed, "--out", run))
+    asked = ours("train", data, "--task", task, "--seed", seed, "--out", run, *options)
+    command = Command("keras_resnet", asked)
     command.play()
     result = json.loads((run / "run.json").read_bytes())["result"]
     metric = next(iter(result))
@@ -50,14 +51,24 @@ def peer(name, data, task, seed, run, seconds):
     return command.rounds[0]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def rounded(row):
+    return {key: round(x, 4) if isinstance(x, float) else x for key, x in row.items()}
+
+
+def arguments(description, usual_tasks=None):
+    """Those of every benchmark on the suite."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suite", type=Path, help="the folder of grocery, symptoms, tiles, leaves and solar")
     parser.add_argument("flowers", type=Path, help="train/ and val/ folders of flower photos")
-    parser.add_argument("--seeds", type=int, default=3, help="for keras_resnet")
-    parser.add_argument("--peer-seeds", type=int, default=1, help="for each peer")
-    parser.add_argument("--tasks", nargs="+", help="by default all")
+    parser.add_argument(
+        "--tasks", nargs="+", default=usual_tasks, help=f"by default {', '.join(usual_tasks or ['all'])}"
+    )
     parser.add_argument("--work", type=Path, default=PROJECT / "runs" / "benchmarks")
+    return parser
+
+
+def set_up(parser):
+    """The options and the chosen tasks, with the peers installed and the data laid out."""
     options = parser.parse_args()
     chosen = {name: one for name, one in tasks(options).items() if name in (options.tasks or [name])}
     if unknown := set(options.tasks or ()) - chosen.keys():
@@ -73,7 +84,14 @@ def main():
         from quickstart import write_digits
 
         write_digits(options.work / "digits")
+    return options, chosen
 
+
+def main():
+    parser = arguments(__doc__)
+    parser.add_argument("--seeds", type=int, default=3, help="for keras_resnet")
+    parser.add_argument("--peer-seeds", type=int, default=1, help="for each peer")
+    options, chosen = set_up(parser)
     file = options.work / "suite.json"
     results = json.loads(file.read_bytes()) if file.exists() else {}
     for seed in range(options.seeds):
@@ -86,7 +104,7 @@ def main():
                     row = peer(who, data, task, seed, run, rows["keras_resnet"][seed]["seconds"])
                 else:
                     row = train(data, task, seed, run)
-                rows[who].append({key: round(x, 4) if isinstance(x, float) else x for key, x in row.items()})
+                rows[who].append(rounded(row))
                 file.write_text(json.dumps(results, indent=1))
                 print(f"{name}, seed {seed}, {who}: {row['score']:.4f} in {row['seconds']:.0f} s", flush=True)
 

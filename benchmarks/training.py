@@ -1,46 +1,8 @@
-"""The training races: fine-tuning, single steps and the input pipeline."""
+"""The training races: single steps and the input pipeline."""
 
-import math
 import os
-import re
-import tempfile
 
-from harness import THREADS, Command, Contestant, Server, ours, race, tabulate, worker
-
-
-def accuracy_curve(lines):
-    curve = [
-        (when, float(found[1])) for when, line in lines if (found := re.search(r"val_accuracy (\S+)", line))
-    ]
-    return {"curve": curve, "top1": curve[-1][1]}
-
-
-def _until(contestant, goal):
-    """`contestant`, timed in each round to the first epoch with the accuracy at which `goal` ended."""
-    rounds = [
-        played | {"seconds": next((when for when, top1 in played["curve"] if top1 >= aim["top1"]), math.inf)}
-        for played, aim in zip(contestant.rounds, goal.rounds, strict=True)
-    ]
-    return Contestant(contestant.name, (), rounds=rounds)
-
-
-def finetune(options):
-    for model in options.models or ["resnet18"]:
-        title, asked = f"Fine-tuning {model} on {options.photos.name}", (options.photos, model, "{round}")
-        with tempfile.TemporaryDirectory() as runs:
-            train = ours(
-                "train", options.photos, "--model", model, "--seed", "{round}", "--out", f"{runs}/{{round}}"
-            )
-            we = Command("keras_resnet", train, read=accuracy_curve)
-            peers = [
-                Command("The Keras guide's method", worker("finetune_keras", *asked), read=accuracy_curve),
-                Command("timm, tuned", worker("finetune_timm", *asked), read=accuracy_curve),
-            ]
-            yield race(f"{title}, whole command", [we, *peers], options.rounds or 2)
-        for peer in peers:
-            yield tabulate(
-                f"{title}, to the final accuracy of: {peer.name}", [_until(we, peer), _until(peer, peer)]
-            )
+from harness import THREADS, Contestant, Server, race, worker
 
 
 def steps(options):

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, PercentFormatter
+from matplotlib.ticker import LogLocator
 
 
 def draw_ratios(results, path):
@@ -33,28 +33,4 @@ def draw_ratios(results, path):
     figure.savefig(path, dpi=90)
 
 
-def draw_compression(work, rows, path):
-    """Each network in the runtime where it is fastest, at each accuracy that it reaches."""
-    figure = Figure((10, 5), layout="constrained")
-    axes, families = figure.subplots(), {}
-    for row in rows:
-        name = row["who"].removesuffix(", OpenVINO")
-        if name not in families or row["seconds"] < families[name]["seconds"]:
-            families[name] = row
-    for number, (name, row) in enumerate(sorted(families.items())):
-        marker, size = ("*", 15) if name.startswith("compress") else ("s" if "Mobile" in name else "o", 8)
-        place = 1000 * row["seconds"], row["top1"]
-        axes.plot(*place, marker, markersize=size, color=f"C{number}", label=row["who"])
-    axes.set(xscale="log", xlabel="latency, ms", ylabel="top-1", title=work)
-    axes.xaxis.set(major_locator=LogLocator(2), major_formatter="{x:g}", minor_formatter="")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(alpha=0.25)
-    figure.legend(loc="outside right center", fontsize=8, frameon=False, labelspacing=1)
-    figure.savefig(path, dpi=90)
-
-
-results, out = json.loads(Path(sys.argv[1]).read_bytes()), Path(sys.argv[2])
-for work in [work for work in results if work.startswith("Compression")]:
-    draw_compression(work, results.pop(work), out / "compression.png")
-if results:
-    draw_ratios(results, out / "speed.png")
+draw_ratios(json.loads(Path(sys.argv[1]).read_bytes()), Path(sys.argv[2]) / "speed.png")

@@ -1,4 +1,7 @@
-"""Run an exported file: ENGINE FILE BATCH CHECK. CHECK is empty, or a .npz or folder to score on."""
+"""Run an exported file: ENGINE FILE BATCH CHECK. CHECK is empty, a .npz to score on, or a run.
+
+The answers for the test pictures of a run are saved beside the file, as FILE.ENGINE.npy.
+"""
 
 import os
 import re
@@ -7,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 from protocol import serve
+from run_splits import split_as_in
 
-from keras_resnet import Card, open_dataset
+from keras_resnet import Card, Run, open_dataset
 from keras_resnet.data.images import load_image
-from keras_resnet.data.matching import aligned
 from keras_resnet.inference.benchmark import time_calls
 from keras_resnet.inference.runtimes import open_runtime
 
@@ -68,11 +71,12 @@ else:
     )
 scores = {}
 if check and Path(check).is_dir():
-    data = open_dataset(check)
-    pictures, truth = data.train.sources, aligned(data.train, data.classes, card).labels
-    answers = [run(load_image(picture, card.resize)[None].astype(dtype)).argmax() for picture in pictures]
+    source = Run(check).record["data"]
+    test = split_as_in(check, open_dataset(source["source"], task=source["task"]))["test"]
+    answers = [run(load_image(picture, card.resize)[None].astype(dtype))[0] for picture in test.sources]
+    np.save(f"{file}.{engine}.npy", answers)
     weights = Path(file).with_suffix(".bin") if file.endswith(".xml") else Path(file)
-    scores = {"top1": np.mean(answers == truth), "file_mb": weights.stat().st_size / 1e6}
+    scores = {"file_mb": weights.stat().st_size / 1e6}
 elif check:
     stored = np.load(check)
     answers = np.array([run(image[None].astype(dtype)).argmax() for image in stored["images"]])

@@ -1,5 +1,6 @@
 """fastai's `fine_tune` on torchvision's ResNet-18, for as many epochs as fit."""
 
+import sys
 import time
 
 import torch
@@ -10,7 +11,7 @@ from torch_networks import autocast
 BATCH, WARMING, PACED = 32, 3, 4
 RATE = 1e-2  # at the default, 2e-3, so short a run does not beat a constant answer on three of the tasks
 
-task = SuiteTask()
+task = SuiteTask(*sys.argv[1:])
 changes = aug_transforms(do_flip=task.mirrors)
 
 

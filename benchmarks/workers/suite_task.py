@@ -4,18 +4,17 @@ They get our run's split and input shape, and whole pictures that are decoded on
 the imports, and the final scoring is free.
 """
 
-import json
-import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from protocol import report
+from run_splits import split_as_in
 
 import keras_resnet
 from keras_resnet.data.images import load_batches
-from keras_resnet.data.splits import joined
 
 LOSSES = {
     "single": lambda outputs, targets: torch.nn.functional.cross_entropy(
@@ -27,19 +26,20 @@ LOSSES = {
 
 
 class SuiteTask:
-    def __init__(self):
-        data, task, run, seed, seconds = sys.argv[1:]
+    def __init__(self, data, task, run, seed, seconds, side=None):
         self.deadline = time.monotonic() + float(seconds)
         torch.manual_seed(int(seed))
-        dataset, names = (
-            keras_resnet.open_dataset(data, task=task),
-            json.loads(Path(run, "split.json").read_bytes()),
+        dataset = keras_resnet.open_dataset(data, task=task)
+        splits = split_as_in(run, dataset)
+        train, self._test, self.classes = (
+            splits["train"],
+            splits.get("test") or splits["val"],
+            dataset.classes,
         )
-        whole = joined(list(dataset.splits.values()))
-        held = np.isin(list(whole.names), names.get("test") or names["val"])
-        train, self._test = whole.take(np.flatnonzero(~held)), whole.take(np.flatnonzero(held))
         self._task, self.width = dataset.task.fitted_to(train.labels), len(dataset.classes)
-        rule = keras_resnet.ResizeRule(**keras_resnet.Run(run).record["settings"]["resize"])
+        settings = keras_resnet.Run(run).record["settings"]
+        self.turns, rule = settings["recipe"]["turns"], keras_resnet.ResizeRule(**settings["resize"])
+        self.rule = rule = replace(rule, size=(side, side)) if side else rule
         self.images, self.test_images = (
             torch.from_numpy(np.concatenate(list(load_batches(one.sources, rule)))).permute(0, 3, 1, 2)
             for one in (train, self._test)
