@@ -13,6 +13,7 @@ from keras_resnet.compression.network import Network, read_network
 from keras_resnet.compression.pictures import labelled_by, train_val_test
 from keras_resnet.compression.search import Search, Trial
 from keras_resnet.compression.teaching import DISTILLING, Distiller
+from keras_resnet.data.augment import AUGMENTATIONS
 from keras_resnet.data.datasets import Data, open_dataset
 from keras_resnet.data.fingerprints import digest, extended
 from keras_resnet.data.preparation import find_unlabelled
@@ -100,7 +101,7 @@ def compress_into(
         history = Run(run.search / best.name).history if best.steps else []
         run.write_history(history)
         write_ending(run, record, product, card, found.dataset, history, epoch=len(history))
-        vars(distiller).pop("batches", None)  # Windows cannot delete a file that is mapped
+        vars(distiller).pop("lessons", None)  # Windows cannot delete a file that is mapped
         shutil.rmtree(run.search, ignore_errors=True)
 
 
@@ -142,6 +143,8 @@ def _recipe_for(model: Any) -> tuple[Recipe, int]:
     settings = Run(file.parent).record["settings"]
     names = "augment", "flip", "turns", "lighting", "val_share", "balance", "fewest_test"
     inherited = {name: settings["recipe"][name] for name in names if name in settings["recipe"]}
+    if inherited["augment"] not in [name for name, one in AUGMENTATIONS.items() if one.window]:
+        del inherited["augment"]  # the teacher's maps cannot follow it
     return recipe.override(**inherited), settings["seed"]
 
 

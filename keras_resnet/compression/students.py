@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from keras_resnet.builders import ResNet, build
 from keras_resnet.compression.importance import best_channels, importance
+from keras_resnet.compression.lessons import FITTED_STEPS
 from keras_resnet.compression.network import Network, read_network
 from keras_resnet.compression.prune import keep_blocks, keep_channels
 from keras_resnet.compression.repair import lean_on_kept
@@ -17,7 +18,6 @@ from keras_resnet.models.family import FAMILY
 from keras_resnet.models.layers import HEAD
 from keras_resnet.models.spec import Spec
 from keras_resnet.progress import say
-from keras_resnet.training.distillation import FITTED_STEPS
 from keras_resnet.weights.cards import resize_rule_of
 
 SMALLEST_PRETRAINED = "resnet18"
@@ -103,7 +103,7 @@ class Student:
         if not (widths := cut_widths(network.spec, self.cut)):
             return network
         (network, _), dtype = distiller.with_fitted_head(network), distiller.devices.precision
-        batches = (distiller.batches.batch(FITTED_STEPS + step, self.size) for step in range(WEIGHED_STEPS))
+        batches = (distiller.lessons.batch(FITTED_STEPS + step, self.size) for step in range(WEIGHED_STEPS))
         pairs = [(images, targets) for (images, _), targets in batches]
         kept = best_channels(network, importance(network, pairs, distiller.pictures.task, dtype), widths)
         return keep_channels(lean_on_kept(network, kept, [images for images, _ in pairs], dtype), kept)

@@ -5,21 +5,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import keras
 import numpy as np
 
+from keras_resnet.compression.lessons import FITTED_STEPS, Lessons, write_maps
 from keras_resnet.compression.network import Network
-from keras_resnet.data.batches import TrainingBatches
 from keras_resnet.data.splits import Split
-from keras_resnet.models.backbone import freeze, last_map
+from keras_resnet.models.backbone import freeze
 from keras_resnet.models.layers import HEAD
 from keras_resnet.progress import say
 from keras_resnet.tasks.base import Head
-from keras_resnet.training import distillation
 from keras_resnet.training.devices import Devices
-from keras_resnet.training.distillation import DistillationBatches
 from keras_resnet.training.fitting import fit
-from keras_resnet.training.kernels import use_fast_kernels
+from keras_resnet.training.hints import with_hint_loss
 from keras_resnet.training.plan import SMALLEST_TO_SHRINK, Plan
 from keras_resnet.training.recipes import RECIPES, Recipe
 from keras_resnet.training.run import Run
@@ -33,11 +30,11 @@ DISTILLING = RECIPES["finetune"].override(
     weight_decay=0.01,
     label_smoothing=0.0,
     early_share=0.67,
-    augment="gentle_crop",
+    augment="whole",
     flip=False,
     turns=1,
     lighting=0.0,
-    mixup=0.5,
+    mixup=0.0,
     balance=1.0,
     calibrate=False,  # on `val`, after the search
     fewest_test=0,
@@ -63,41 +60,25 @@ class Distiller:
         return 40 * round(math.sqrt(len(self.pictures)))
 
     @cached_property
-    def batches(self) -> DistillationBatches:
-        teacher, file = self.teacher, self.folder / "lessons.npy"
-        views = TrainingBatches(
-            self.pictures, teacher.classes, teacher.rule, seed=self.seed, **self.recipe.batching
-        )
+    def lessons(self) -> Lessons:
+        teacher, file = self.teacher, self.folder / "maps.npy"
+        pictures = self.pictures.sample(len(self.pictures), self.seed)
         if not file.exists():
-            say("Asking the original about crops of the pictures.")
-            size = height, width = teacher.rule.size
-            if min(size) >= 192 and views.augment not in ("none", "whole"):
-                size = height * 5 // 7, width * 5 // 7  # a crop shows things larger, so it needs fewer pixels
-            model = (
-                teacher.at_size(size)
-                .for_training()
-                .build(dtype=self.devices.precision, classifier_activation=None)
-            )
-            cells = tuple(min(side, distillation.MOST_CELLS) for side in last_map(model).shape[1:3])
-            both = keras.Model(
-                model.input,
-                (
-                    model.output,
-                    keras.layers.Lambda(lambda x: distillation.resampled(x, cells), dtype="float32")(
-                        last_map(model)
-                    ),
-                ),
-            )
-            use_fast_kernels(both)
-            usual = max(self.steps // 2, min(views.steps_per_epoch, self.steps))
-            seconds = BUDGET_SHARE * 60 * (self.minutes or math.inf)
-            distillation.write_answers(file, both.predict_on_batch, views, size, usual, seconds)
-        return DistillationBatches.read(file, views)
+            say("Asking the original about the pictures.")
+            model = teacher.for_training().build(dtype=self.devices.precision, classifier_activation=None)
+            write_maps(file, model, pictures, teacher.rule, BUDGET_SHARE * 60 * (self.minutes or math.inf))
+        maps = np.load(file, "r")
+        if len(maps) < len(pictures):
+            say(f"Learning from {len(maps):,} of the pictures, which is what time and disk space allow.")
+        taught = pictures.take(range(len(maps)))
+        return Lessons(
+            taught, teacher.classes, teacher.rule, seed=self.seed, maps=maps, **self.recipe.batching
+        )
 
     def with_fitted_head(self, network: Network) -> tuple[Network, Head]:
         """The network with a head that gives the teacher's logits, and a like head for its hints."""
         model = network.build(dtype=self.devices.precision)
-        head, hint = distillation.fit_heads(model, self.batches, network.rule.size)
+        head, hint = self.lessons.heads_for(model, network.rule.size)
         return replace(network, arrays=network.arrays | {HEAD: head}), hint
 
     def distil(self, network: Network, steps: int, name: str, frozen: int) -> Network:
@@ -113,8 +94,7 @@ class Distiller:
             )
             if frozen:
                 freeze(student, frozen)
-            model = distillation.with_hint_loss(
-                student, np.concatenate(self.batches.hints[: distillation.FITTED_STEPS]), hint
-            )
-            fit(model, self.batches.stream, plan, self.pictures.task, Run(self.folder / name), self.devices)
+            sample = np.concatenate([self.lessons.answers(step)[1] for step in range(FITTED_STEPS)])
+            model = with_hint_loss(student, sample, hint)
+            fit(model, self.lessons.stream, plan, self.pictures.task, Run(self.folder / name), self.devices)
         return network.with_weights_of(student).trained()

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from keras_resnet.data.decoding import Source, decode
-from keras_resnet.data.images import cut, load_image
+from keras_resnet.data.images import Box, cut, load_image
 from keras_resnet.resize_rule import ResizeRule
 
 DRAWS = 8  # uniform numbers for each picture; the last decides the flip
@@ -26,6 +26,8 @@ _COLOUR_SPREADS = np.array([0.2175, 0.0188, 0.0045]) * 255
 class Augmentation(NamedTuple):
     prepare: Callable[[Source, ResizeRule], np.ndarray]  # the part without chance, which can be cached
     vary: Callable[[np.ndarray, ResizeRule, list[float]], np.ndarray]
+    # What `vary` shows of the model's usual view, in shares of its sides, if the draws alone decide that.
+    window: Callable[[list[float]], Box] | None = None
 
 
 def _padded(source: Source, rule: ResizeRule) -> np.ndarray:
@@ -48,26 +50,31 @@ def _enlarged(source: Source, rule: ResizeRule, times: float = 1.15) -> np.ndarr
     return load_image(source, replace(rule, size=(round(rule.size[0] * times), round(rule.size[1] * times))))
 
 
-def _nudged(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndarray:
+def _nudge(draws: list[float]) -> Box:
     """Move each edge a little, mostly outwards, so that a small mark at the edge is still there."""
+    left, top, right, bottom = ((MOST_CUT + MOST_ADDED) * draw - MOST_CUT for draw in draws[:4])
+    return -left, -top, 1 + right, 1 + bottom
+
+
+def _nudged(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndarray:
     height, width = image.shape[:2]
     rows, columns = math.ceil(MOST_ADDED * height), math.ceil(MOST_ADDED * width)
-    left, top, right, bottom = ((MOST_CUT + MOST_ADDED) * draw - MOST_CUT for draw in draws[:4])
+    left, top, right, bottom = _nudge(draws)
     padded = np.pad(image.view("V3"), ((rows, rows), (columns, columns), (0, 0)), "edge").view(np.uint8)
-    box = (
-        columns - left * width,
-        rows - top * height,
-        columns + (1 + right) * width,
-        rows + (1 + bottom) * height,
-    )
+    box = columns + left * width, rows + top * height, columns + right * width, rows + bottom * height
     return cut(Image.fromarray(padded), box, rule)
 
 
-def _zoomed(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndarray:
+def _zoom(draws: list[float]) -> Box:
     share, skew = SMALLEST_ZOOM + (1 - SMALLEST_ZOOM) * draws[2], math.exp(0.2 * draws[3] - 0.1)
-    height, width = image.shape[0] * min(share / skew, 1), image.shape[1] * min(share * skew, 1)
-    top, left = draws[0] * (image.shape[0] - height), draws[1] * (image.shape[1] - width)
-    return cut(Image.fromarray(image), (left, top, left + width, top + height), rule)
+    height, width = min(share / skew, 1), min(share * skew, 1)
+    top, left = draws[0] * (1 - height), draws[1] * (1 - width)
+    return left, top, left + width, top + height
+
+
+def _zoomed(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndarray:
+    (height, width), (left, top, right, bottom) = image.shape[:2], _zoom(draws)
+    return cut(Image.fromarray(image), (left * width, top * height, right * width, bottom * height), rule)
 
 
 def turned(image: np.ndarray, turns: int, draw: float) -> np.ndarray:
@@ -129,9 +136,11 @@ def _scale_jitter(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np
 
 
 AUGMENTATIONS = {
-    "none": Augmentation(load_image, lambda image, rule, draws: resized(image, rule)),
-    "whole": Augmentation(_enlarged, _nudged),
-    "zoom": Augmentation(_enlarged, _zoomed),
+    "none": Augmentation(
+        load_image, lambda image, rule, draws: resized(image, rule), lambda draws: (0, 0, 1, 1)
+    ),
+    "whole": Augmentation(_enlarged, _nudged, _nudge),
+    "zoom": Augmentation(_enlarged, _zoomed, _zoom),
     "pad_crop": Augmentation(_padded, _shifted),
     "gentle_crop": Augmentation(_reduced(1.3), _resized_crop(0.25)),
     "resized_crop": Augmentation(_reduced(2), _resized_crop(0.08)),
@@ -165,10 +174,39 @@ class Views(NamedTuple):
             image = vary(picture, rule, drawn)
             image = turned(image, self.turns, turn) if self.turns > 1 else image
             images[place] = relit(image, self.lighting, light) if self.lighting else image
-        if self.flip:
-            pixels, mirrored = images.view("V3"), draws[:, -1] < 0.5  # whole pixels move faster than bytes
-            pixels[mirrored] = pixels[mirrored, :, ::-1]
+        self._mirror(images.view("V3"), draws)  # whole pixels move faster than bytes
         return images
+
+    def of_maps(
+        self, maps: np.ndarray, draws: np.ndarray, looks: np.ndarray, cells: tuple[int, int]
+    ) -> np.ndarray:
+        """Maps of the pictures, cut, turned and mirrored as the pictures are, in so many `cells`."""
+        window = AUGMENTATIONS[self.augment].window
+        assert window
+        left, top, right, bottom = np.transpose(list(map(window, draws.tolist())))
+        rows, columns = (
+            _overlaps(top, bottom, maps.shape[1], cells[0]),
+            _overlaps(left, right, maps.shape[2], cells[1]),
+        )
+        cuts = columns[:, None] @ (rows @ np.float32(maps).reshape(*maps.shape[:2], -1)).reshape(
+            len(maps), cells[0], *maps.shape[2:]
+        )
+        turns = self.turns if self.size[0] == self.size[1] else min(self.turns, 2)
+        cuts = np.stack([turned(one, turns, turn) for one, turn in zip(cuts, looks[:, 0], strict=True)])
+        self._mirror(cuts, draws)
+        return cuts
+
+    def _mirror(self, images: np.ndarray, draws: np.ndarray) -> None:
+        mirrored = self.flip & (draws[:, -1] < 0.5)
+        images[mirrored] = images[mirrored, :, ::-1]
 
     def of_files(self, files: Iterable[Source], draws: np.ndarray, looks: np.ndarray) -> np.ndarray:
         return self.of((AUGMENTATIONS[self.augment].prepare(file, self.rule) for file in files), draws, looks)
+
+
+def _overlaps(starts: np.ndarray, stops: np.ndarray, length: int, count: int) -> np.ndarray:
+    """For each window, how much of each of its `count` parts lies in each of `length` cells."""
+    edges = np.linspace(starts, stops, count + 1, axis=1)[..., None]
+    bounds = np.r_[-np.inf, np.arange(1, length) / length, np.inf]  # the outer cells go on past the picture
+    overlaps = (np.minimum(edges[:, 1:], bounds[1:]) - np.maximum(edges[:, :-1], bounds[:-1])).clip(0)
+    return (overlaps / overlaps.sum(-1, keepdims=True)).astype(np.float32)

@@ -118,13 +118,20 @@ class TrainingBatches(_Batches):
         """What to pass to `fit`, with `steps_per_epoch`. It begins at step `start`."""
         return self._stream(lambda step: self.batch(step, size), range(start, stop))
 
-    def batch(self, step: int, size: tuple[int, int] | None = None) -> Batch:
+    def drawn(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.random.Generator]:
+        """A step's rows, their draws and their looks, and where further numbers come from."""
         epoch, position = divmod(step, self.steps_per_epoch)
         rows = self._order(epoch, step < self.held_until)[position][self._share]
         random = np.random.default_rng([self.seed, _DRAWS, step])
         draws = random.random((self.batch_size, DRAWS))[self._share]
         looks = np.random.default_rng([self.seed, _LOOKS, step]).random((self.batch_size, 3))[self._share]
-        views = Views(self.augment, self.rule, size or self.rule.size, self.flip, self.turns, self.lighting)
+        return rows, draws, looks, random
+
+    def views(self, size: tuple[int, int] | None = None) -> Views:
+        return Views(self.augment, self.rule, size or self.rule.size, self.flip, self.turns, self.lighting)
+
+    def batch(self, step: int, size: tuple[int, int] | None = None) -> Batch:
+        (rows, draws, looks, random), views = self.drawn(step), self.views(size)
         if self._in_processes:
             files = [self.split.sources[row] for row in rows.tolist()]
             images = in_a_process(views.of_files, files, draws, looks)

@@ -17,7 +17,7 @@ from keras_resnet.inference.classifier import Classifier
 from keras_resnet.inference.runtimes import KerasRuntime
 from keras_resnet.progress import say, track
 from keras_resnet.resize_rule import ResizeRule
-from keras_resnet.training.distillation import hint_axes
+from keras_resnet.training.hints import hint_axes
 from keras_resnet.training.probe import features_of, fit_head
 from keras_resnet.training.trials import Trials
 from keras_resnet.weights import dinov2

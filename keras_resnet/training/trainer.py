@@ -29,9 +29,9 @@ from keras_resnet.training.calibration import calibrate, carried_over
 from keras_resnet.training.checkpoint import values_of
 from keras_resnet.training.checkpointer import TrainingState, Weights, history_row
 from keras_resnet.training.devices import Devices, undistributed
-from keras_resnet.training.distillation import regression, with_hint_loss
 from keras_resnet.training.fitting import fit, prepare
 from keras_resnet.training.held_back import HeldBack
+from keras_resnet.training.hints import regression, with_hint_loss
 from keras_resnet.training.plan import Plan
 from keras_resnet.training.probe import BATCH, decoded, features_of, fit_head, pooled_body
 from keras_resnet.training.pulling_back import pull_back

@@ -12,7 +12,7 @@ import pytest
 
 import keras_resnet
 from keras_resnet import InputError, ResizeRule, Run, Spec, TargetMissed
-from keras_resnet.compression import candidates, search, timing
+from keras_resnet.compression import candidates, search, teaching, timing
 from keras_resnet.compression.goal import Goal, Measures
 from keras_resnet.compression.int8_files import Int8Files
 from keras_resnet.compression.network import Network
@@ -27,7 +27,6 @@ from keras_resnet.lineage import Lineage
 from keras_resnet.models.cost import cost
 from keras_resnet.models.family import FAMILY
 from keras_resnet.tasks import SingleLabel
-from keras_resnet.training import distillation
 from keras_resnet.training.checkpointer import Checkpointer
 
 CLASSES = ("<b>moss", "rust", "sky")
@@ -159,7 +158,7 @@ def test_a_stopped_search_resumes_and_a_missed_target_keeps_the_best(
     with pytest.raises(InputError, match="has no model yet"):
         keras_resnet.train(photos, tmp_path, tmp_path / "other")
 
-    monkeypatch.setattr(distillation, "write_answers", None)  # neither of these may be done again
+    monkeypatch.setattr(teaching, "write_maps", None)  # neither of these may be done again
     monkeypatch.setattr(keras.Model, "fit", None)
     for _ in range(2):
         with pytest.raises(TargetMissed, match=r"as fast, not 1e\+06×") as raised:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import keras
 import numpy as np
 import pytest
@@ -6,15 +8,17 @@ from sklearn.datasets import load_digits
 
 import keras_resnet
 from keras_resnet import ResizeRule, Spec
-from keras_resnet.compression import teaching
+from keras_resnet.compression import lessons, teaching
+from keras_resnet.compression.lessons import Lessons
 from keras_resnet.compression.network import Network, read_network
 from keras_resnet.compression.shapes import CUTS
 from keras_resnet.compression.students import Parent, Student
 from keras_resnet.compression.teaching import Distiller
+from keras_resnet.data.images import load_batches
 from keras_resnet.models.backbone import last_map
 from keras_resnet.models.family import FAMILY
 from keras_resnet.training.devices import Devices
-from keras_resnet.training.distillation import DistillationBatches, resampled
+from keras_resnet.training.hints import resampled
 
 RULE = ResizeRule((128, 128))
 
@@ -37,25 +41,49 @@ def distiller(tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("step", [0, 31, 32, 85])  # in the sample, after it, and the second time round
-def test_a_batch_holds_the_teachers_answers_to_its_own_pictures(distiller, step):
-    batches = distiller.batches
-    assert len(batches.hints) == distiller.steps // 2 == 80
+def test_a_plain_view_gets_the_teachers_own_answers(distiller):
+    batches = replace(distiller.lessons, augment="none")
     model = distiller.teacher.build(classifier_activation=None)
-    (images, hints), _ = batches.batch(step, RULE.size)
+    (images, hints), _ = batches.batch(5)
     logits, maps = keras.Model(model.input, (model.output, last_map(model))).predict_on_batch(images)
-    np.testing.assert_allclose(batches.logits[step % 80], logits, atol=1e-4)
+    np.testing.assert_allclose(batches.answers(5)[0], logits, rtol=2e-3, atol=2e-3)
     # With every component kept, the hints are the features, moved, turned and scaled.
-    theirs, ours = (np.linalg.norm(x[0] - x[1], axis=-1) for x in (maps, hints.astype("float32")))
+    theirs, ours = (np.linalg.norm(x[0] - x[1], axis=-1) for x in (maps, hints))
     np.testing.assert_allclose(ours / ours.mean(), theirs / theirs.mean(), atol=0.02)
 
 
-def test_training_starts_on_smaller_pictures_and_spares_frozen_stages(distiller, monkeypatch):
-    phases, stream = [], DistillationBatches.stream
-    monkeypatch.setattr(teaching, "EPOCH_STEPS", 2)
-    monkeypatch.setattr(
-        DistillationBatches, "stream", lambda self, *phase: phases.append(phase) or stream(self, *phase)
+@pytest.mark.parametrize("augment", ["none", "whole", "zoom"])
+@pytest.mark.parametrize("size", [(40, 40), (40, 80)])
+def test_a_map_is_cut_turned_and_mirrored_as_its_picture_is(augment, size):
+    colours = np.random.default_rng(0).integers(0, 256, (32, 8, 8, 3), np.uint8)
+    pictures = keras_resnet.open_dataset((colours.repeat(20, 1).repeat(20, 2), np.arange(32) % 2)).train
+    maps = np.concatenate([np.zeros((32, 8, 8, 2)), colours], -1)  # the hints are the picture's colours
+    rule = ResizeRule(size, 1.0, stretch=True)
+    (images, hints), _ = Lessons(pictures, 2, rule, 32, augment, turns=4, maps=maps).batch(3)
+    seen = images.reshape(32, 5, size[0] // 5, 5, -1, 3).mean((2, 4))
+    errors = np.abs(hints - seen).mean((1, 2, 3)) / seen.std()
+    assert np.median(errors) < 0.05 and errors.max() < 0.25  # resampling blurs the edges of the cells
+
+
+@pytest.mark.parametrize("limit", ["minutes", "bytes"])
+def test_the_teacher_stops_at_the_limit_and_its_maps_stay_with_their_pictures(
+    distiller, limit, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(lessons, "FEWEST_PICTURES", 16)
+    monkeypatch.setattr(lessons, "MOST_BYTES", 1 if limit == "bytes" else 1e9)
+    pictures = distiller.pictures.take(np.arange(48) // 3)
+    few = replace(distiller, pictures=pictures, folder=tmp_path, minutes=1e-9 if limit == "minutes" else None)
+    assert len(few.lessons.split) == 16
+    logits = distiller.teacher.build(classifier_activation=None).predict_on_batch(
+        next(load_batches(few.lessons.split.sources, RULE))
     )
+    np.testing.assert_allclose(few.lessons.maps[..., :2].mean((1, 2), "f4"), logits, rtol=2e-3, atol=2e-3)
+
+
+def test_training_starts_on_smaller_pictures_and_spares_frozen_stages(distiller, monkeypatch):
+    phases, stream = [], Lessons.stream
+    monkeypatch.setattr(teaching, "EPOCH_STEPS", 2)
+    monkeypatch.setattr(Lessons, "stream", lambda self, *phase: phases.append(phase) or stream(self, *phase))
     student = distiller.distil(distiller.teacher, 6, "student", frozen=2)
     assert phases == [(0, 4, (96, 96)), (4, 6, (128, 128))]
     before = distiller.teacher.arrays
@@ -87,7 +115,7 @@ def test_a_student_with_a_teacher_beats_one_with_the_labels_alone(tmp_path, monk
     # Two in five of the student's labels are wrong, which only the teacher can tell it.
     random = np.random.default_rng(0)
     labels = np.where(random.random(300) < 0.4, random.integers(0, 10, 300), digits.target[:300])
-    recipe = teaching.DISTILLING.override(augment="none", mixup=0.0, learning_rate=0.1)
+    recipe = teaching.DISTILLING.override(augment="none", learning_rate=0.1)
     pictures, devices = (
         keras_resnet.open_dataset((pixels[:300], labels)).train,
         Devices("cpu", 1, "float32", jit_compile=False),
