@@ -122,6 +122,11 @@ class Command(Contestant):
         self.rounds.append({"seconds": time.perf_counter() - began, "peak_mb": peak} | self.read(lines))
 
 
+def reported(lines: list[tuple[float, str]]) -> Row:
+    """For `Command.read`: the figures that a worker gave."""
+    return json.loads(next(line for _, line in lines if line.startswith("RESULT ")).removeprefix("RESULT "))
+
+
 def race(work: str, contestants: Sequence[Server | Command], rounds: int) -> list[Row]:
     """Print and return a row each. The first contestant is ours; `ratio` is how many times faster it was."""
     servers = [contestant for contestant in contestants if isinstance(contestant, Server)]

@@ -11,6 +11,7 @@ import json
 import os
 from pathlib import Path
 
+import features
 import inference
 import training
 from harness import PROJECT, THREADS, Contestant, enter_the_peers_environment, worker
@@ -20,7 +21,7 @@ PARTS = {
     for part in (
         *(training.steps, training.pipeline, training.cores),
         *(inference.folder, inference.int8, inference.tflite, inference.start, inference.build),
-        *(inference.export, training.gpu),
+        *(inference.export, features.features, training.gpu),
     )
 }
 

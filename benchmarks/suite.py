@@ -12,7 +12,7 @@ import statistics
 import sys
 from pathlib import Path
 
-from harness import PROJECT, Command, Contestant, enter_the_peers_environment, ours, worker
+from harness import PROJECT, Command, Contestant, enter_the_peers_environment, ours, reported, worker
 
 PEERS = ("fastai", "timm")
 
@@ -41,12 +41,7 @@ def train(data, task, seed, run, *options):
 
 
 def peer(name, data, task, seed, run, seconds):
-    def read(lines):
-        return json.loads(
-            next(line for _, line in lines if line.startswith("RESULT ")).removeprefix("RESULT ")
-        )
-
-    command = Command(name, worker(f"suite_{name}", data, task, run, seed, seconds), read=read)
+    command = Command(name, worker(f"suite_{name}", data, task, run, seed, seconds), read=reported)
     command.play()
     return command.rounds[0]
 
