@@ -1,5 +1,7 @@
 """The libraries around us: which are installed, and the settings that they read as they start."""
 
+import atexit
+import gc
 import os
 import platform
 import sys
@@ -71,6 +73,12 @@ def set_library_defaults() -> None:
     """
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
+
+
+def collect_garbage_less() -> None:
+    """For a process of our own. Going over all of Keras's objects adds seconds to a command."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 def use_tensorflow() -> None:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
-from keras_resnet.environment import set_library_defaults
+from keras_resnet.environment import collect_garbage_less, set_library_defaults
 from keras_resnet.training.devices import prefer_fast_kernels
 
 # The libraries' threads spin while they wait, so two workers that share cores slow each other down.
@@ -18,6 +18,7 @@ if (worker := os.environ.pop("PYTEST_XDIST_WORKER", None)) and hasattr(os, "sche
     os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) :: workers] or cores)
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(len(cores)))  # so that sums round as in a lone run
 
+collect_garbage_less()
 set_library_defaults()  # before any test imports a runtime
 prefer_fast_kernels()  # as the command does, whose results must equal those of a test's own process
 
@@ -37,6 +38,13 @@ SLOWEST = (
     "test_devices",
     "test_tasks",
     "test_environments",
+    "test_timm",
+    "test_architectures",
+    "test_released",
+    "test_confidence",
+    "test_distilling",
+    "test_runs",
+    "test_teachers",
 )
 
 

@@ -8,7 +8,7 @@ from importlib import import_module
 
 import click
 
-from keras_resnet.environment import set_library_defaults
+from keras_resnet.environment import collect_garbage_less, set_library_defaults
 from keras_resnet.errors import KerasResNetError
 from keras_resnet.progress import libraries_silenced
 from keras_resnet.text import printable
@@ -24,6 +24,7 @@ def main() -> None:
         context_settings={"show_default": True, "max_content_width": 100},
     )
     set_library_defaults()
+    collect_garbage_less()
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has no letters for many names
         sys.stdout.reconfigure(errors="backslashreplace")
     if os.environ.get("KERAS_RESNET_DEBUG"):
