@@ -77,12 +77,6 @@ def _zoomed(image: np.ndarray, rule: ResizeRule, draws: list[float]) -> np.ndarr
     return cut(Image.fromarray(image), (left * width, top * height, right * width, bottom * height), rule)
 
 
-def turned(image: np.ndarray, turns: int, draw: float) -> np.ndarray:
-    """In one of `turns` evenly spaced orientations. Only a square has quarter turns."""
-    turns = turns if image.shape[0] == image.shape[1] else min(turns, 2)
-    return np.rot90(image, int(draw * turns) * 4 // turns)
-
-
 def relit(image: np.ndarray, strength: float, draws: list[float]) -> np.ndarray:
     """With its brightness and its contrast each changed by up to about this share."""
     brightness, contrast = (math.exp(strength * (2 * draw - 1)) for draw in draws)
@@ -172,7 +166,7 @@ class Views(NamedTuple):
             zip(prepared, draws.tolist(), looks.tolist(), strict=True)
         ):
             image = vary(picture, rule, drawn)
-            image = turned(image, self.turns, turn) if self.turns > 1 else image
+            image = self._turned(image, turn) if self.turns > 1 else image
             images[place] = relit(image, self.lighting, light) if self.lighting else image
         self._mirror(images.view("V3"), draws)  # whole pixels move faster than bytes
         return images
@@ -191,10 +185,14 @@ class Views(NamedTuple):
         cuts = columns[:, None] @ (rows @ np.float32(maps).reshape(*maps.shape[:2], -1)).reshape(
             len(maps), cells[0], *maps.shape[2:]
         )
-        turns = self.turns if self.size[0] == self.size[1] else min(self.turns, 2)
-        cuts = np.stack([turned(one, turns, turn) for one, turn in zip(cuts, looks[:, 0], strict=True)])
+        cuts = np.stack([self._turned(one, turn) for one, turn in zip(cuts, looks[:, 0], strict=True)])
         self._mirror(cuts, draws)
         return cuts
+
+    def _turned(self, image: np.ndarray, draw: float) -> np.ndarray:
+        """In one of `turns` evenly spaced orientations. Only a square view has quarter turns."""
+        turns = self.turns if self.size[0] == self.size[1] else min(self.turns, 2)
+        return np.rot90(image, int(draw * turns) * 4 // turns)
 
     def _mirror(self, images: np.ndarray, draws: np.ndarray) -> None:
         mirrored = self.flip & (draws[:, -1] < 0.5)
